@@ -18,6 +18,7 @@ _every_namespace = torch.library.Library("_", "IMPL")
 _kernels: dict[str, dict[str, Kernel]] = {}  # by dispatch key, then by name
 _CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _keeping_autocast: set[Kernel] = set()
+_native: set[Kernel] = set()  # they run no Python, so there is nothing to keep from them
 
 
 def register(operator: OpOverload | str, function: Kernel, key: str = "PrivateUse1") -> None:
@@ -48,7 +49,7 @@ def _as_kernel(function: Kernel, key: str) -> Kernel:
     precision, and with it the result's dtype.
     """
     dynamo.hide(function)
-    if key != "PrivateUse1":
+    if key != "PrivateUse1" or function in _native:
         return function
     hides_autocast = function not in _keeping_autocast
     no_overrides, is_autocasting = torch._C.DisableTorchFunction, torch._C._is_any_autocast_enabled
@@ -72,7 +73,8 @@ def implemented(key: str = "PrivateUse1") -> frozenset[str]:
 def cpu_kernel(operator: OpOverload | str) -> Kernel:
     """ATen's own CPU kernel, to call on device tensors. Safe only if it never touches their memory itself."""
     kernel: Any = torch.library.get_kernel(f"aten::{_name_of(operator)}", "CPU")
-    return functools.partial(kernel.call_boxed, _CPU_KEYS)
+    _native.add(function := functools.partial(kernel.call_boxed, _CPU_KEYS))
+    return function
 
 
 def _name_of(operator: OpOverload | str) -> str:

@@ -9,7 +9,7 @@ import torch
 
 from clgen import dtypes
 from clgen.errors import UnsupportedError
-from clgen.layout import ALIGNMENT, Operand, dense_strides
+from clgen.layout import ALIGNMENT, Operand, Shape, dense_strides
 from torch_bridge import dlpack, library, state, storages
 
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
@@ -45,7 +45,8 @@ def span_bytes(tensor: torch.Tensor) -> int:
     return tensor.nbytes if tensor.is_contiguous() else span(tensor.shape, tensor.stride()) * tensor.itemsize
 
 
-def factory(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Callable[[], torch.Tensor]:
+@functools.lru_cache(maxsize=4096)
+def factory(shape: Shape, strides: Shape, dtype: torch.dtype) -> Callable[[], torch.Tensor]:
     """A function that gives a new uninitialised tensor at each call, from any thread."""
     device = state.device()
     if dtype in (torch.float64, torch.complex128) and not device.info.has_float64:
@@ -59,11 +60,8 @@ def factory(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) ->
     return dlpack.tensor_maker(device, shape, strides, dtype, span(shape, strides) * dtype.itemsize)
 
 
-_recent_factory = functools.lru_cache(maxsize=4096)(factory)
-
-
 def empty_strided(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-    return _recent_factory(tuple(shape), tuple(strides), dtype)()
+    return factory(tuple(shape), tuple(strides), dtype)()
 
 
 def place(

@@ -4,6 +4,7 @@ An address is `(handle << 40) + byte offset`, where the handle names an OpenCL b
 be handed out again at once, with work still in flight, because the one queue runs its commands in order.
 """
 
+import functools
 import gc
 import threading
 from collections import Counter, deque
@@ -24,6 +25,7 @@ _CACHE_PER_PEAK = 2  # a steady loop needs buffers of several classes in turn, s
 _CACHE_FLOOR = 64 << 20
 
 
+@functools.lru_cache(maxsize=4096)
 def size_class(nbytes: int) -> int:
     """Rounds up to a multiple of 512 bytes, with eight classes between one power of two and the next."""
     step = _GRANULE if nbytes <= 8 * _GRANULE else 1 << (nbytes.bit_length() - 4)

@@ -108,3 +108,12 @@ def test_errors():
     compare_errors(torch._foreach_div_, [randn(2, dtype=torch.int64)], 2.0)
     compare_errors(torch._foreach_mul, tensors(), randn(2))
     compare_errors(torch._foreach_norm, [randn(2, dtype=torch.int64)])
+
+
+def test_lists_that_differ_only_in_the_middle_get_their_own_plans():
+    middles = [torch.randn(3, 4), torch.randn(4, 3).t(), torch.randn(3, 4).half(), torch.randn(5)] * 3
+    for middle in middles:
+        given = [torch.ones(2), middle, torch.ones(2)]
+        results = torch._foreach_neg([tensor.to("ocl") for tensor in given])
+        torch.testing.assert_close([result.cpu() for result in results], [-tensor for tensor in given])
+        assert results[1].stride() == middle.stride()

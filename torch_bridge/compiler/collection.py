@@ -195,7 +195,7 @@ class _Collector:
         return note
 
     def factory(self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Callable[[], Tensor]:
-        tensors.factory(shape, strides, dtype)  # refuses what the device cannot hold
+        tensors.factory(tuple(shape), tuple(strides), dtype)  # refuses what the device cannot hold
         if dtype not in dlpack.TYPE_CODES:
             make_bits = self.factory(shape, strides, tensors.INTEGER_OF_SIZE[dtype.itemsize])
             return lambda: make_bits().view(dtype).detach()

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._dynamo.guards import TensorGuards
 
 from clgen.layout import ALIGNMENT
 from torch_bridge.compiler import explanation, passes
@@ -17,6 +16,7 @@ from torch_bridge.compiler.compiled import Compiled
 from torch_bridge.compiler.operations import Operation
 from torch_bridge.operators import precision
 from torch_bridge.operators.machinery import launching
+from torch_bridge.operators.machinery.descriptions import alike_test
 
 Runner = Callable[[list[Any]], Sequence[Any]]
 
@@ -112,8 +112,7 @@ class Segment(EagerSegment):
             return lambda inputs: False
         here = [position for position, value in enumerate(inputs) if is_on_device(value)]
         others = [(position, self._describe(value)) for position, value in enumerate(inputs) if not is_on_device(value)]
-        check = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
-        settings, describe = _settings(), self._describe
+        check, settings, describe = alike_test(tensors), _settings(), self._describe
 
         def fits(inputs: list[Any]) -> bool:
             if others and any(describe(inputs[position]) != described for position, described in others):

@@ -62,7 +62,7 @@ def to_copy(
     memory_format: torch.memory_format | None = None,
 ) -> Tensor:
     """ATen's own version wants pinned memory for a non-blocking copy to the host. Here that copy just waits."""
-    if layout not in (None, source.layout):
+    if layout is not None and layout != source.layout:
         raise RuntimeError(f"to(options) doesn't support converting to a different layout: {source.layout} to {layout}")
     if is_lazy(source):  # a lazy module's tensors can be moved, but their `shape` raises
         source = source.data

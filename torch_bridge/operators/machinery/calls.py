@@ -120,7 +120,7 @@ def _scan(
             if dtype in _COMPLEXES:
                 value = value.resolve_conj()  # torch leaves this to the kernels of matrix products
             address = value.data_ptr()
-            key.append((dtype, value.shape, value.stride(), address % ALIGNMENT, value.device))
+            key += dtype, value.shape, value.stride(), address % ALIGNMENT, value.device
             tensors.append(value)
             addresses.append(address)
         elif isinstance(value, (list, tuple)):

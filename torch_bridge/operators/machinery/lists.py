@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from threading import get_ident
 from typing import Any
 
@@ -14,18 +13,13 @@ from clgen.runtime.memory import OFFSET_BITS
 from torch_bridge import state
 from torch_bridge.operators.machinery import launching
 from torch_bridge.operators.machinery.calls import Planned, trace
+from torch_bridge.operators.machinery.descriptions import describe, token_of
 from torch_bridge.operators.machinery.merging import Form, form_of
 from torch_bridge.operators.machinery.outputs import writes_lie_apart
 from torch_bridge.operators.machinery.planner import Planner
 from torch_bridge.tensors import factory, span_bytes
 
 _NUMBERS = (bool, int, float, complex)
-_DESCRIBE = attrgetter("dtype", "shape", "is_cpu", "is_meta")
-
-
-def describe(tensors: Sequence[Tensor]) -> tuple[Any, ...]:
-    """What decides a plan for these tensors. Kernels for lists do not depend on alignment."""
-    return tuple(map(_DESCRIBE, tensors)), tuple(map(Tensor.stride, tensors))
 
 
 def listwise(single: Planned, elsewhere: Callable[..., Any] | None = None) -> Callable[..., list[Any]]:
@@ -49,7 +43,7 @@ def listwise(single: Planned, elsewhere: Callable[..., Any] | None = None) -> Ca
                 key.append(tuple(map(type, value)))
                 numbers.append(value)
             elif isinstance(value, list):
-                key.append(describe(value))
+                key.append(token_of(value))
                 addresses += map(Tensor.data_ptr, value)
             elif not isinstance(value, Tensor):
                 is_run_time = position in run_time and type(value) in _NUMBERS
