@@ -27,6 +27,7 @@ import click
 import numpy as np
 
 from clgen import dtypes
+from clgen.children.process import Stopped
 from clgen.config import config
 from clgen.device_info import DeviceInfo
 from clgen.kernels.contract import Problem
@@ -35,7 +36,6 @@ from clgen.kernels.space import Grid, Settings
 from clgen.layout import Operand
 from clgen.runtime.discovery import find_device
 from clgen.tuner import replay as replaying
-from clgen.tuner.process import Stopped
 from clgen.tuner.runner import Deadlines, Failed, Runner
 from clgen.tuner.search import Search
 from clgen.tuner.sharing import Machine, worker_count

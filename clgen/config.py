@@ -56,6 +56,12 @@ def _parse_switch(value: object) -> bool:
     return switch
 
 
+def _parse_optional_count(value: object) -> int | None:
+    if value is not None and not str(value).strip().isdecimal():
+        raise ValueError("a whole number, 0 or more")
+    return None if value is None else int(str(value))
+
+
 def _as_text(value: object) -> str:
     if isinstance(value, tuple):
         return ",".join(map(str, value)) or "-1"  # Windows cannot pass on an empty variable
@@ -108,6 +114,7 @@ class Config:
     database_path = _Setting("CLGEN_DB", _parse_path, lambda: platformdirs.user_data_path("clgen", False) / "tuning.db")
     cache_directory = _Setting("CLGEN_CACHE_DIR", _parse_path, lambda: platformdirs.user_cache_path("clgen", False))
     visible_devices = _Setting("CLGEN_VISIBLE_DEVICES", _parse_devices, lambda: None)
+    builders = _Setting("CLGEN_BUILDERS", _parse_optional_count, lambda: None)
     explain = _Setting("CLGEN_EXPLAIN", _parse_optional_path, lambda: None)
     fallback = _Setting("CLGEN_FALLBACK", _one_of("warn", "allow", "error"), lambda: "warn")
     matrix_units = _Setting("CLGEN_MATRIX_UNITS", _one_of("all", "native", "none"), lambda: "all")

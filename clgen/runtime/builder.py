@@ -26,6 +26,9 @@ class Builder:
         self._programs: dict[str, _Program] = {}
         self._locks: dict[str, threading.Lock] = {}  # one for each text, so that different ones build side by side
 
+    def has(self, source: Source) -> bool:
+        return source.text in self._programs
+
     def build(self, source: Source) -> _Program:
         forking.enter_driver()
         if source.text not in self._programs:

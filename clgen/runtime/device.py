@@ -49,8 +49,7 @@ class Device:
             self._stream = Stream(self.context)
         except cl.Error as error:
             raise NoDeviceError(f"Device {info.index}, {info.name}, could not be opened: {error}") from None
-        self.queue = self._stream.queue
-        self.memory = MemoryPool(self.context, self.queue, info)
+        self.memory = MemoryPool(self.context, self._stream, info)
         # Bound here because a forwarding method would add to the cost of every operator.
         self.allocate = self.memory.allocate
         self.adopt = self.memory.adopt
@@ -62,6 +61,16 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.info.index}: {self.info.name}>"
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        """Holds all the work so far."""
+        self._stream.backlog.settle()
+        return self._stream.queue
+
+    def has(self, source: Source) -> bool:
+        """Whether this process has built the kernel."""
+        return self._builder.has(source)
 
     def build(self, source: Source) -> None:
         """Builds a kernel ahead of `prepare`. Several threads may build at once."""
@@ -147,4 +156,4 @@ def _finish_all() -> None:
     if not forking.is_forked():
         for device in list(_alive):
             with contextlib.suppress(cl.Error):
-                device.queue.finish()
+                device._stream.queue.finish()

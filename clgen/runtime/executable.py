@@ -3,6 +3,7 @@
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
@@ -48,7 +49,7 @@ class Executable:
         # A kernel keeps its arguments, so only addresses that differ from the last call's are set.
         self._bound: Sequence[int] = ()
         self._generation = -1
-        self._stream = device._stream
+        self._stream, self._held = device._stream, device._stream.backlog.held
         self._traces = device._profiler.traces
         self._lock = threading.Lock()  # a kernel's arguments are shared state until it is enqueued
 
@@ -57,13 +58,20 @@ class Executable:
         if self._traces:
             self.time(addresses, scalars)
         elif self._steps:
-            stream = self._stream
             if self._scratch_bytes:
                 _scratch, addresses = self._with_scratch(addresses)
-            events = self._enqueue(stream.queue, addresses, scalars)
-            stream.until_flush -= len(events)
-            if stream.until_flush <= 0:
-                stream.checkpoint(events[-1])
+            if self._held:
+                self._stream.backlog.hold(partial(self.submit, tuple(addresses), tuple(scalars)))
+            else:
+                self.submit(addresses, scalars)
+
+    def submit(self, addresses: Sequence[int], scalars: Sequence[Any]) -> None:
+        """For a caller that has seen to the backlog, and whose addresses include the scratch memory's."""
+        stream = self._stream
+        events = self._enqueue(stream.queue, addresses, scalars)
+        stream.until_flush -= len(events)
+        if stream.until_flush <= 0 and events:
+            stream.checkpoint(events[-1])
 
     def time(self, addresses: Sequence[int], scalars: Sequence[Any] = ()) -> float:
         """Runs once and waits. Returns the device's microseconds from the first start to the last end."""

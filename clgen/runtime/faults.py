@@ -16,9 +16,10 @@ class FaultWord:
         self._stream = stream
         self._codes: dict[str, int] = {}
         self._lock = threading.RLock()
+        self._coding = threading.Lock()  # a check may be waiting for the backlog, whose kernels need codes
 
     def code(self, message: str) -> int:
-        with self._lock:
+        with self._coding:
             return self._codes.setdefault(message, len(self._codes) + 1)
 
     def check(self) -> None:
@@ -31,5 +32,5 @@ class FaultWord:
             self._stream.read(self.buffer, 0, word)
             if word[0]:
                 self._stream.write(self.buffer, 0, np.zeros_like(word))
-                messages = {code: message for message, code in self._codes.items()}
+                messages = {code: message for message, code in self._codes.copy().items()}
                 raise IndexError(messages.get(int(word[0]), "a kernel met an index that is out of range"))

@@ -8,6 +8,7 @@ import functools
 import gc
 import threading
 from collections import Counter, deque
+from collections.abc import Callable
 from typing import NoReturn
 
 import pyopencl as cl
@@ -15,6 +16,7 @@ import pyopencl as cl
 from clgen.device_info import DeviceInfo
 from clgen.errors import OutOfMemoryError, ProblemError
 from clgen.runtime import exhaustion, forking, quirks
+from clgen.runtime.stream import Stream
 
 OFFSET_BITS = 40
 OFFSET_MASK = (1 << OFFSET_BITS) - 1
@@ -63,11 +65,11 @@ class Allocation:
 class MemoryPool:
     """The buffers of one device. Statistics are in bytes, after rounding, and leave out adopted buffers."""
 
-    def __init__(self, context: cl.Context, queue: cl.CommandQueue, info: DeviceInfo) -> None:
+    def __init__(self, context: cl.Context, stream: Stream, info: DeviceInfo) -> None:
         self._context = context
-        self._queue = queue
+        self._queue, self._backlog = stream.queue, stream.backlog
         self._info = info
-        self._lock = threading.RLock()  # a finaliser that the collector runs inside the pool may call it again
+        self._lock = stream.backlog.lock  # reentrant: a finaliser that runs inside the pool may call it again
         self._returned: deque[tuple[int, int]] = deque()
         self._disowned: deque[tuple[int, int]] = deque()  # adopted buffers whose Allocation has died
         self._cached: dict[int, list[int]] = {}  # addresses by size
@@ -79,6 +81,7 @@ class MemoryPool:
         self._earlier_peak = 0  # so that resetting the statistics does not shrink the cache
         self._empty = Allocation(0, 0, deque())
         self.limit = info.global_memory  # on the bytes reserved
+        self.reclaimers: list[Callable[[], None]] = []  # free what others hold on the device for this process
         self.counts: Counter[str] = Counter()  # of buffers "created" and "released", of "retries" and "failures"
         # By handle. Empty operands have address 0, and not every driver takes a null buffer.
         self.buffers: dict[int, cl.Buffer] = {0: cl.Buffer(context, cl.mem_flags.READ_WRITE, _GRANULE)}
@@ -112,6 +115,9 @@ class MemoryPool:
         """Gives every unused buffer back to the driver."""
         forking.enter_driver()
         with self._lock:
+            self._backlog.settle()
+            for reclaim in self.reclaimers:
+                reclaim()
             self._take_back()
             self._forget_disowned()
             self._shrink_cache(0)
@@ -229,7 +235,7 @@ class MemoryPool:
 
     def _shrink_cache(self, limit: int) -> None:
         """Releases cached buffers, from the size that has been idle longest, until at most `limit` bytes remain."""
-        if self._reserved - self._allocated <= limit:
+        if self._reserved - self._allocated <= limit or self._backlog.held:  # whose launches name freed buffers
             return
         for size in sorted(self._cached, key=self._last_used.__getitem__):
             cached = self._cached[size]
@@ -239,7 +245,7 @@ class MemoryPool:
                 self.counts["released"] += 1
 
     def _forget_disowned(self) -> None:
-        while self._disowned:
+        while self._disowned and not self._backlog.held:
             self._unregister(self._disowned.popleft()[0])
 
     def _register(self, buffer: cl.Buffer) -> int:

@@ -81,6 +81,7 @@ class Replay:
 
     def enqueue(self, run: int) -> None:
         stream, kernels = self._stream, self._runs[run]
+        stream.backlog.settle()
         queue = stream.queue
         try:
             for kernel, global_size, local_size in kernels:

@@ -12,6 +12,7 @@ from pyopencl import _cl  # enqueue_copy spends microseconds on choosing among t
 
 from clgen.errors import ClgenError
 from clgen.runtime import exhaustion, forking
+from clgen.runtime.backlog import Backlog
 
 COMMANDS_PER_FLUSH = 16  # some drivers start nothing until they are flushed
 FLUSHES_AHEAD = 64
@@ -44,6 +45,7 @@ def reports_driver_errors(function: Callable[Parameters, Result]) -> Callable[Pa
 class Stream:
     def __init__(self, context: cl.Context) -> None:
         self.queue = cl.CommandQueue(context)
+        self.backlog = Backlog()
         # Threads may lose each other's updates to this, which only delays a flush.
         self.until_flush = COMMANDS_PER_FLUSH
         self._lock = threading.RLock()
@@ -67,6 +69,7 @@ class Stream:
 
     @reports_driver_errors
     def write(self, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
+        self.backlog.settle()
         if data.nbytes > _LARGEST_STAGED_WRITE:
             _cl._enqueue_write_buffer(self.queue, buffer, data, offset, None, True)
             return
@@ -79,17 +82,20 @@ class Stream:
 
     @reports_driver_errors
     def read(self, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
+        self.backlog.settle()
         idle = None, self.until_flush
         _cl._enqueue_read_buffer(self.queue, buffer, data, offset, None, True)
         self._last = idle
 
     @reports_driver_errors
     def copy(self, target: cl.Buffer, target_offset: int, source: cl.Buffer, source_offset: int, nbytes: int) -> None:
+        self.backlog.settle()
         self._count(_cl._enqueue_copy_buffer(self.queue, source, target, nbytes, source_offset, target_offset))
 
     @reports_driver_errors
     def mark(self) -> cl.Event:
         """An event that completes with the work so far. It is submitted, so polling it cannot go on for ever."""
+        self.backlog.settle()
         event = cl.enqueue_marker(self.queue)
         self.checkpoint(event)
         return event
@@ -98,6 +104,7 @@ class Stream:
     def is_idle(self) -> bool:
         """A new marker is never complete at once, so one is enqueued only if there has been work since the last."""
         forking.enter_driver()
+        self.backlog.settle()
         last = self._last
         if last is None or last[1] != self.until_flush:
             last = self._last = self.mark(), self.until_flush
@@ -106,6 +113,7 @@ class Stream:
     @reports_driver_errors
     def finish(self) -> None:
         forking.enter_driver()
+        self.backlog.settle()
         idle = None, self.until_flush
         self.queue.finish()
         self._last = idle

@@ -8,13 +8,13 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
+from clgen.children.process import Stopped
 from clgen.device_info import DeviceInfo
 from clgen.errors import ClgenError, ProblemError
 from clgen.kernels.space import Settings
 from clgen.selftest.cases import Case
 from clgen.selftest.examination import Examiner
 from clgen.selftest.results import Failure, Results, Skipped
-from clgen.tuner.process import Stopped
 from clgen.tuner.runner import Deadlines, Runner
 from clgen.tuner.sharing import Machine, worker_count
 

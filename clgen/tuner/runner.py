@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from clgen.children.process import Child, ChildLost
 from clgen.device_info import DeviceInfo
 from clgen.errors import ClgenError, OutOfMemoryError
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
-from clgen.tuner.process import Child, ChildLost
 from clgen.tuner.search import Search
 from clgen.tuner.sharing import Machine
 from clgen.tuner.strategies import Key, key_of
@@ -42,7 +42,7 @@ class Runner:
 
     def __init__(self, device: DeviceInfo, machine: Machine, deadlines: Deadlines) -> None:
         self.device, self.machine, self._deadlines = device, machine, deadlines
-        self.child = Child()
+        self.child = Child("clgen.tuner.bench:Bench")
         self.search: Search | None = None
         self.build_seconds = 0.0  # of a recent build that no cache had
         self._is_loaded = False

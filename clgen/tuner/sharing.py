@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from clgen.children.process import usable_cores
 from clgen.device_info import DeviceInfo
 from clgen.errors import OutOfMemoryError
 from clgen.kernels.contract import Problem
@@ -27,7 +28,7 @@ def host_memory() -> int:
 
 
 def worker_count(device: DeviceInfo, takes_timings: bool = True) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     # On a CPU every timing stops all the builds, so more of them would mostly wait.
     timed = min(cores, 4) if device.is_cpu else cores - 1
     wanted = min(timed if takes_timings else cores, 16, cores if device.is_cpu else device.global_memory // GIB)

@@ -11,6 +11,7 @@ import torch
 from clgen import dtypes
 from clgen.errors import ProblemError, UnsupportedError
 from clgen.layout import Operand
+from clgen.runtime.memory import size_class
 from tests.bridge.device_helpers import upload, values
 from torch_bridge import state, tensors
 
@@ -213,6 +214,8 @@ def test_factories_leave_nothing_behind():
     try:
         for step in range(3000):
             tensors.factory((1, 2), (step, 1), torch.float32)()
+        tensors.factory.cache_clear()  # which keeps a bounded number
+        size_class.cache_clear()
         gc.collect()
         kept, _ = tracemalloc.get_traced_memory()
     finally:

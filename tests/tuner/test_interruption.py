@@ -26,7 +26,7 @@ from tests.tuner.faulty import Doubling
 class Announced(subprocess.Popen):
     def __init__(self, command, **options):
         super().__init__(command, **options)
-        if "clgen.tuner.child" in command:
+        if "clgen.children.child" in command:
             print("child", self.pid, flush=True)
 
 subprocess.Popen = Announced

@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from clgen.plan import Plan
 from clgen.runtime import Executable
+from clgen.runtime.postponed import Postponed
 from clgen.runtime.replay import Call, Replay, Variable
 from clgen.runtime.stream import COMMANDS_PER_FLUSH
 from torch_bridge import state
@@ -36,7 +37,7 @@ class Compiled:
         device = state.device()
         self._allocate, self._run_eagerly, self._draws = device.allocate, run_eagerly, collected.draws
         self._launches = [launching.prepare(step.problem) for step in steps]
-        self._is_counted = not all(isinstance(launch, Executable) for launch in self._launches)
+        self._is_counted = not all(isinstance(launch, Executable | Postponed) for launch in self._launches)
         self.plans: list[Plan] = [launch.plan for launch in self._launches]  # type: ignore[attr-defined]
         self._tensor_positions, self._carriers = list(collected.inputs), collected.carriers
         owners = {located.buffer: (slot, located) for slot, located in enumerate(collected.inputs.values())}

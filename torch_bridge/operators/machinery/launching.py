@@ -1,6 +1,7 @@
 """The one place where problems become launches, and the caches that keep them."""
 
 import contextlib
+import functools
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any, Protocol
 from clgen import engine
 from clgen.config import config
 from clgen.kernels.contract import Problem
+from clgen.prebuilding.preparer import Preparer
 from clgen.tuner import first_use
 from clgen.tuner.recording import Recording
 from torch_bridge import state
@@ -51,11 +53,17 @@ def prepare(problem: Problem) -> Launch:
         device = state.device()
         if seconds := [first_use.SECONDS if config.tune else 0, *_budgets.values()][-1]:
             first_use.tune_if_new(device, problem, seconds)
-        launch = engine.prepare(device, problem)
-        for counts in _open_counters():
+        counters = _open_counters()
+        launch = engine.prepare(device, problem) if counters or seconds else _preparer().prepare(problem)
+        for counts in counters:
             launch = _counting(launch, problem, counts)
         remember(_launches, problem, launch)
     return launch
+
+
+@functools.cache
+def _preparer() -> Preparer:
+    return Preparer(state.device())
 
 
 def remember(cache: dict[Hashable, Any], key: Hashable, value: Any) -> None:

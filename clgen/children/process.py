@@ -17,6 +17,17 @@ from tuning_db import Status
 # The children fill the cores between them, and a library's idle threads spin, which spoils timings on a CPU.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
 _SIGKILL = 9
+_SECONDS_TO_END = 5
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _kill(process: "subprocess.Popen[bytes]", seconds: float) -> None:
+    process.kill()
+    with contextlib.suppress(subprocess.TimeoutExpired):  # a driver may hold on to a killed process
+        process.wait(seconds)
 
 
 class Stopped(Exception):
@@ -32,9 +43,10 @@ class ChildLost(ClgenError):
 
 
 class Child:
-    """One thread makes the calls; any thread may `stop`."""
+    """Serves an instance of the class `service`, as "module:name". One thread makes the calls; any may `stop`."""
 
-    def __init__(self) -> None:
+    def __init__(self, service: str) -> None:
+        self._service = service
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._is_stopped = False
@@ -50,7 +62,7 @@ class Child:
                 raise Stopped
             self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "clgen.tuner.child"],
+                [sys.executable, "-P", "-m", "clgen.children.child", self._service],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -61,7 +73,7 @@ class Child:
             )
 
     def call(self, seconds: float, method: str, *arguments: object) -> Any:
-        """The result of a method of `Bench`. Raises what that raised, `ChildLost` or `Stopped`."""
+        """The result of a method of the service. Raises what that raised, `ChildLost` or `Stopped`."""
         process = self._process
         assert process and process.stdin and process.stdout
         # Pickled twice, so that a class the child cannot import is an error in the call and not in the pipe.
@@ -91,20 +103,18 @@ class Child:
         """Ends the process. `start` makes another."""
         process, self._process = self._process, None
         if process is not None:
-            process.kill()
-            with contextlib.suppress(subprocess.TimeoutExpired):  # a driver may hold on to a killed process
-                process.wait(5)
+            _kill(process, _SECONDS_TO_END)
             for stream in (process.stdin, process.stdout, self._log):
                 with contextlib.suppress(OSError):
                     assert stream is not None
                     stream.close()
 
-    def stop(self) -> None:
-        """Kills the process without waiting, for good."""
+    def stop(self, waits: bool = False) -> None:
+        """Kills the process, for good."""
         with self._lock:
             self._is_stopped = True
             if process := self._process:
-                process.kill()
+                _kill(process, _SECONDS_TO_END if waits else 0)
 
     def _loss(self, process: "subprocess.Popen[bytes]", overdue: float | None) -> Exception:
         with contextlib.suppress(subprocess.TimeoutExpired):

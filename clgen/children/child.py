@@ -1,13 +1,14 @@
-"""The child process: answers calls to a `Bench` until its parent is gone."""
+"""The child process: answers calls to the service that its argument names, until its parent is gone."""
 
 import os
 import pickle
+import pkgutil
 import queue
+import sys
 import threading
 from typing import BinaryIO
 
 from clgen.errors import ClgenError
-from clgen.tuner.bench import Bench
 
 
 def main() -> None:
@@ -17,11 +18,11 @@ def main() -> None:
     os.dup2(2, 1)
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-    bench = Bench()
+    service = pkgutil.resolve_name(sys.argv[1])()
     while True:
         try:
             method, arguments = pickle.loads(inbox.get())
-            reply = getattr(bench, method)(*arguments)
+            reply = getattr(service, method)(*arguments)
         except Exception as error:
             # Only our own errors are sure to survive pickling.
             is_ours = type(error).__module__ == ClgenError.__module__

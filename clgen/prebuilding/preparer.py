@@ -1,0 +1,68 @@
+"""Chooses between building a problem's kernels at once and leaving them to the crew."""
+
+import time
+from functools import partial
+
+from clgen import engine
+from clgen.children.process import usable_cores
+from clgen.config import config
+from clgen.device_info import DeviceInfo
+from clgen.kernels.contract import Problem
+from clgen.matrix_trial import matrix_units_work
+from clgen.plan import Plan
+from clgen.prebuilding.crew import Crew
+from clgen.runtime import Device, Executable
+from clgen.runtime.postponed import Postponed
+
+# Nothing tells whether a driver has a kernel in its cache, except that building it is quick.
+SLOW_SECONDS = 0.1
+PATIENCE_SECONDS = 1.0  # of slow builds, before the crew takes over
+QUIET_SECONDS = 10.0  # without a new problem, after which a first step counts as over
+_MOST_BUILDERS = 12
+_MEMORY_PER_BUILDER = 4 << 30  # a process takes about a tenth of this
+
+
+def crew_size(device: DeviceInfo) -> int:
+    """A CPU runtime needs the cores itself, and PoCL does most of its building at a kernel's first launch."""
+    if config.builders is not None:
+        return config.builders
+    return 0 if device.is_cpu else min(usable_cores() - 1, device.global_memory // _MEMORY_PER_BUILDER, _MOST_BUILDERS)
+
+
+class Preparer:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        size = crew_size(device.info)
+        self._crew = Crew(device.info.index, size) if size else None
+        if self._crew:
+            device.memory.reclaimers.append(self._crew.dismiss)
+        self._slow_seconds = self._latest = 0.0
+
+    def prepare(self, problem: Problem) -> Executable | Postponed:
+        began = time.monotonic()
+        if began - self._latest > QUIET_SECONDS:
+            self._slow_seconds = 0.0
+        try:
+            if self._crew and self._slow_seconds >= PATIENCE_SECONDS:
+                return self._postpone(problem, self._crew)
+            return engine.prepare(self._device, problem)
+        finally:
+            self._latest = time.monotonic()
+            if self._latest - began > SLOW_SECONDS:
+                self._slow_seconds += self._latest - began
+
+    def _postpone(self, problem: Problem, crew: Crew) -> Executable | Postponed:
+        device = self._device
+        if device.info.matrix_unit:
+            matrix_units_work(device)  # the trial uses the queue, which it cannot while the backlog is settled
+        plan = problem.plan(engine.first_tried(device.info, problem), device.info)
+        missing = [launch.source for launch in plan.launches if all(launch.groups) and not device.has(launch.source)]
+        if not missing:
+            return engine.prepare(device, problem)
+        crew.submit(missing)
+        return Postponed(device, plan.scratch_bytes, partial(self._finish, problem, plan, crew))
+
+    def _finish(self, problem: Problem, plan: Plan, crew: Crew) -> Executable:
+        for launch in plan.launches:
+            crew.claim(launch.source)
+        return engine.prepare(self._device, problem)

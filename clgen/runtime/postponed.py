@@ -1,0 +1,49 @@
+"""An executable that can be called before its kernels are built."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import pyopencl as cl
+
+from clgen.plan import Plan
+from clgen.runtime import forking
+from clgen.runtime.device import Device
+from clgen.runtime.executable import Executable
+from clgen.runtime.stream import reports_driver_errors
+
+
+class Postponed:
+    """Its calls wait in the backlog, and `finish` builds it when their turn comes. It must not use the queue."""
+
+    def __init__(self, device: Device, scratch_bytes: Sequence[int], finish: Callable[[], Executable]) -> None:
+        self._device, self._scratch_bytes, self._finish = device, scratch_bytes, finish
+        self._executable: Executable | None = None
+
+    @property
+    def plan(self) -> Plan:
+        """Waits for the build, since a driver that refuses it changes the plan."""
+        return self._built().plan
+
+    def __call__(self, addresses: Sequence[int], scalars: Sequence[Any] = ()) -> None:
+        if self._executable or self._device._profiler.traces:
+            (self._executable or self._built())(addresses, scalars)
+            return
+        forking.enter_driver()
+        # Memory that is free later may by then be in use at this point of the backlog.
+        scratch = list(map(self._device.allocate, self._scratch_bytes))
+        reserved = [allocation.address for allocation in scratch]
+        self._device._stream.backlog.hold(partial(self._launch, tuple(addresses), reserved, tuple(scalars)))
+
+    def _built(self) -> Executable:
+        self._executable = self._executable or self._finish()
+        return self._executable
+
+    @reports_driver_errors
+    def _launch(self, addresses: Sequence[int], reserved: Sequence[int], scalars: Sequence[Any]) -> None:
+        executable, device = self._built(), self._device
+        if executable.plan.scratch_bytes != self._scratch_bytes:
+            buffers = (cl.Buffer(device.context, 0, max(nbytes, 1)) for nbytes in executable.plan.scratch_bytes)
+            scratch = list(map(device.adopt, buffers))
+            reserved = [allocation.address for allocation in scratch]
+        executable.submit([*addresses, *reserved], scalars)
