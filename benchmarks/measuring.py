@@ -65,6 +65,8 @@ class _Case:
         self._run = CASES[self._name](self._setup)
         began = time.perf_counter()
         values = self._run.check().cpu().flatten()
+        self._run.call()  # a step's check leaves out the optimizer
+        self._backend.synchronize()
         self.result["first_seconds"] = time.perf_counter() - began
         spread = torch.randint(len(values), (SAMPLES,), generator=torch.Generator().manual_seed(0))
         self.result["values"] = values[spread].tolist()

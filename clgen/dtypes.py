@@ -176,6 +176,8 @@ class DType:
         if source.kind == "float" and self.is_integer and self.itemsize < 8 and self is not int32:
             # Out-of-range floats saturate on some devices and wrap on others; through long they always wrap.
             return f"({self.c_type})(long)({value})"
+        if source is int32 and self is int64:
+            return f"{source.function('widen')}({value})"
         return f"({self.c_type})({value})"
 
     def function(self, name: str) -> str:

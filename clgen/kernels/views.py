@@ -16,7 +16,7 @@ class View:
     dtype: DType
     lane_stride: str  # C for the step from one lane to the next
     vector_width: int  # how many lanes one instruction can move
-    is_counter: bool = False  # it has no memory: an element's value is its offset
+    counts_in: DType | None = None  # for a counter, which has no memory: an element's value is its offset
 
     @classmethod
     def along(
@@ -26,7 +26,7 @@ class View:
         stride = axis.stride(name) if width > 1 else 0
         lane_stride = str(stride) if stride in (0, 1) else kernel.size(f"{name}_lane_stride", stride)
         if operand is None:
-            return cls(name, dtypes.int64, lane_stride, 1, is_counter=True)
+            return cls(name, dtypes.int64, lane_stride, 1, counts_in=kernel.index_dtype)
         return cls(name, operand.dtype, lane_stride, vectors.usable_width(operand, name, axis, others, width))
 
     def lane_offset(self, offset: str, lane: int | str) -> str:
@@ -35,7 +35,7 @@ class View:
         return f"{offset} + {lane}" if self.lane_stride == "1" else f"{offset} + {lane} * {self.lane_stride}"
 
     def value(self, offset: str) -> str:
-        return f"(long)({offset})" if self.is_counter else self.dtype.load(self.name, offset)
+        return self.dtype.cast(f"({offset})", self.counts_in) if self.counts_in else self.dtype.load(self.name, offset)
 
     def read(self, offset: str, targets: Sequence[str]) -> str:
         """Statements that fill `targets` from the run that starts at `offset`."""

@@ -81,16 +81,13 @@ ${T} ${dtype.function("gcd")}(const ${T} first, const ${T} second) {
 <%def name="mantissa(dtype)">
 <% T = dtype.c_type %>
 ${T} ${dtype.function("mantissa")}(const ${T} x) {
-  int power;
-  return isfinite(x) ? frexp(x, &power) : x;
+  return isfinite(x) ? ldexp(x, -${dtype.function("exponent")}(x)) : x;
 }
 </%def>
 
 <%def name="exponent(dtype)">
 int ${dtype.function("exponent")}(const ${dtype.c_type} x) {
-  int power;
-  frexp(x, &power);
-  return isfinite(x) ? power : 0;
+  return isfinite(x) && x != 0 ? ilogb(x) + 1 : 0;  /* frexp would keep Oclgrind from checking its callers */
 }
 </%def>
 

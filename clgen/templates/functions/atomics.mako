@@ -27,7 +27,7 @@ void ${dtype.function(f"atomic_{operator}")}(__global ${S} *element, const ${T} 
 <% assert dtype.itemsize <= 4, f"{dtype} has no atomic {operator}" %>
   const uint part = ${"0" if dtype.itemsize == 4 else f"((size_t)element & 3) / {dtype.itemsize}"};
   volatile __global uint *word = (volatile __global uint *)(element - part);
-  uint seen = *word;
+  uint seen = atomic_or(word, 0);  /* a plain read would race with the others' swaps */
   for (;;) {
     union { uint word; ${S} parts[${4 // dtype.itemsize}]; } next;
     next.word = seen;

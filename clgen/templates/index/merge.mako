@@ -17,7 +17,7 @@ for (index_t remaining = run; remaining > 0; remaining /= 2) {
     const index_t probe = way * run + before[way] + stride - 1;
     const index_t other = entries[2 * (first + min(probe, available - 1))];
     const bool precedes = (other < key) | ((other == key) & (first + probe < position));
-    before[way] += (probe < available) & precedes ? stride : 0;
+    before[way] += ((probe < available) & precedes) ? stride : 0;
   }
 }
 

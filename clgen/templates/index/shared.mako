@@ -1,11 +1,12 @@
 ## Reads the indices, and declares `valid` and `table_at`. `offset` gives a view's offset at the current position.
+## An index may be an `int`, so it is not compared with a constant: see `widen` in functions/indexing.mako.
 <%def name="look_up(indexed, operator, offset, skipped=None)">
 <% from clgen.dtypes import int64 %>
 bool valid = true;
 index_t table_at = ${offset("table")};
 % for name, jump in zip(indexed.index_names, indexed.jumps):
 const long ${name}_given = ${name}[${offset(name)}];
-const long ${name}_value = ${name}_given + (${name}_given < 0 ? ${kernel.size(f"{name}_wrap", jump.size if indexed.wraps else 0)} : 0);
+const long ${name}_value = ${name}_given + (${name}_given >> 63 & ${kernel.size(f"{name}_wrap", jump.size if indexed.wraps else 0)});
 valid &= (ulong)${name}_value < (ulong)${kernel.size(f"{name}_limit", jump.size)};
 table_at += (valid ? (index_t)${name}_value : 0) * ${kernel.size(f"{name}_jump", jump.stride("table"))};
 % endfor

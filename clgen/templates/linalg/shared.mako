@@ -50,6 +50,7 @@ ${shared_loop("row", "step + 1", "rows")} {
   overlap += ${times(conjugate("part"), at(target, "row", column))};
 }
 ${combine("overlap")}
+barrier(CLK_GLOBAL_MEM_FENCE);  /* each row is written by another work-item than the one that read it */
 overlap = ${times("overlap", "scale")};
 ${shared_loop("row", "step", "rows")} {
   ${at(target, "row", column)} -= row == step ? overlap : ${times("overlap", at(vectors, "row", "step"))};

@@ -24,7 +24,7 @@ if (bag >= bag_count) {
 }
 const bool has_columns = ${kernel.size("column_count", columns)} > 0;
 long first = offsets[bag], end = bag + 1 < offset_count ? offsets[bag + 1] : index_count;
-if (first < 0 || first > end || end > index_count || (bag == 0 && first != 0)) {
+if ((ulong)first > (ulong)end || (ulong)end > (ulong)index_count || (bag == 0 && first != 0)) {
   ${kernel.fault("embedding_bag: offsets must start at 0, never decrease, and not exceed the number of indices", "bad_offset")}
   first = end = 0;
 }
