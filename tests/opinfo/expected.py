@@ -31,20 +31,6 @@ EXPECTED = [
         "*.max_pool?d *.avg_pool?d *.adaptive_max_pool?d *.soft_margin_loss amax amin aminmax index_add",
         "errors",
     ),
-    Expected(
-        Status.WRONG,
-        "The device is right and the CPU wrong: it ignores the strides of `out`.",
-        "narrow_copy *.avg_pool3d",
-        "out",
-        "int* uint8 bool",
-    ),
-    Expected(
-        Status.WRONG,
-        "Fused attention takes its gradient from the output as stored, rounded to 16 bits.",
-        "*.scaled_dot_product_attention",
-        "gradients",
-        "float16 bfloat16",
-    ),
     Expected(Status.ERROR, "A bad index raises IndexError in every operator.", "gather scatter scatter_add", "errors"),
     Expected(Status.ERROR, "A bad dimension raises IndexError, as on CUDA.", "narrow_copy", "errors"),
     Expected(

@@ -45,6 +45,13 @@ def _with_gaps(value):
     return value.new_full((*value.shape, 2), poison)[..., 1].copy_(value)
 
 
+def with_dense_out(call):
+    def dense(value):
+        return value.contiguous() if isinstance(value, torch.Tensor) else value
+
+    return replace(call, keywords=call.keywords | {"out": mapped(dense, call.keywords["out"])})
+
+
 def _with_out(call):
     """Once into tensors with gaps, and once into empty ones that must be resized."""
     try:

@@ -96,6 +96,8 @@ def _gradients(result, inputs):
 def _check_results(call, outcome):
     try:
         expected = _Observation(call.copied_to("cpu"))
+        if "out" in call.keywords:  # some of the CPU's operators ignore its strides
+            expected = _Observation(modes.with_dense_out(call).copied_to("cpu"))
     except Exception:
         return Status.NO_REFERENCE, ""
     try:

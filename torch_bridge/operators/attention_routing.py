@@ -37,15 +37,28 @@ def scaled_dot_product_attention(
         composition = torch._C.DispatchKey.CompositeImplicitAutograd
         return _ATTENTION._op_dk(composition, *arguments, scale=scale, enable_gqa=enable_gqa)
     outer, shared = leading
+    dtype = query.dtype
+    if _needs_float32(query, key, value):
+        query, key, value = query.float(), key.float(), value.float()
     query, key, value = _as_four(query, outer), _as_four(key, shared), _as_four(value, shared)
     if mask is not None and len(outer) > 2 and mask.dim() > 3:
         mask = _as_four(mask, (*outer[:-1], mask.shape[-3]))
-    output: Tensor = FORWARD(query, key, value, mask, dropout_p, is_causal, scale=scale)[0]
+    output: Tensor = FORWARD(query, key, value, mask, dropout_p, is_causal, scale=scale)[0].to(dtype)
     return output if len(outer) == 2 else output.view(*outer, *output.shape[2:])
 
 
 for _key in ("PrivateUse1", "AutogradPrivateUse1"):
     library.register(_ATTENTION, scaled_dot_product_attention, _key)
+
+
+def _needs_float32(query: Tensor, key: Tensor, value: Tensor) -> bool:
+    """A fused gradient reads the output as it was stored, so one in 16 bits costs it precision.
+
+    torch's other devices accept that for inputs of four dimensions, and compute all others in float32.
+    """
+    if query.itemsize > 2 or query.dim() == key.dim() == value.dim() == 4:
+        return False
+    return torch.is_grad_enabled() and (query.requires_grad or key.requires_grad)
 
 
 def _can_fuse(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:

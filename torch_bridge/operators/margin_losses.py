@@ -41,10 +41,8 @@ def _excesses(
     if power not in (1, 2):
         raise RuntimeError("only p == 1 and p == 2 supported")
     if targets.dim() > 1 or targets.numel() != len(rows):
-        raise RuntimeError(
-            "multi_margin_loss: target tensor should be 1-D with size equal to the number of samples. "
-            f"Expected target size [{len(rows)}], but got {list(targets.shape)}"
-        )
+        # Raises, in words that depend on the version of torch.
+        aten.multi_margin_loss(torch.empty(scores.shape, device="cpu"), torch.empty(targets.shape, device="cpu").long())
     if weights is not None and (weights.dim() > 1 or weights.numel() != rows.size(1)):
         raise RuntimeError(f"inconsistent weight size, expected {rows.size(1)} but got {list(weights.shape)}")
     _check_long(targets)
