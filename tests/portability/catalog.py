@@ -19,6 +19,7 @@ from clgen.tuner.search import cost
 FAMILY_NAMES = os.environ["TEST_FAMILIES"].split(",") if "TEST_FAMILIES" in os.environ else kernels.FAMILY_NAMES
 SEED = os.environ.get("TEST_SEED", "0")
 
+HEAVIEST = 2**19  # by `cost`: half a minute under Oclgrind
 GPU = DeviceInfo(compute_units=4, max_group_size=1024)
 CPU = DeviceInfo(type="cpu", compute_units=2, max_group_size=1024, float_vector_width=8)
 MATRIX_GPU = replace(GPU, matrix_unit="emulated", local_memory=2**18)
@@ -37,7 +38,8 @@ def drawn(name, operator):
     yield example, example.space(GPU).draw(generator), GPU
     for position, info in [*enumerate([GPU] * len(example.space(GPU).grids)), (None, CPU)]:
         example = family.examples(generator.choice(family.dtypes)).get(operator, example)
-        problem = generator.choice(example.variations())
+        able = sorted(example.variations(), key=cost)
+        problem = generator.choice([each for each in able if cost(each) < HEAVIEST] or able[:1])
         grids = [grid for grid in problem.space(info).grids if any(True for _ in grid)]
         yield problem, Space(*(grids if position is None else [grids[position % len(grids)]])).draw(generator), info
 
