@@ -26,7 +26,9 @@ def load(dtype: DType, address: str, targets: Sequence[str]) -> str:
         return f"{targets[0]} = {dtype.decode(f'*({address})')};"
     blocks = []
     for index, (vector_type, piece) in enumerate(_pieces(dtype, targets)):
-        lines = [f"const {vector_type} piece = ((__global const {vector_type} *)({address}))[{index}];"]
+        source = f"(__global const {vector_type} *)({address}) + {index}"
+        value = f"{dtype.function('load_eight')}({source})" if vector_type == "ushort8" else f"*({source})"
+        lines = [f"const {vector_type} piece = {value};"]
         for lane, target in enumerate(piece):
             parts = 2 if dtype.kind == "complex" else 1
             selector = "".join(f"{lane * parts + part:x}" for part in range(parts))
@@ -39,10 +41,14 @@ def store(dtype: DType, address: str, values: Sequence[str]) -> str:
     """A statement that writes `values` to consecutive elements at `address`, a multiple of their number."""
     if len(values) == 1:
         return f"*({address}) = {dtype.encode(values[0])};"
-    statements = [
-        f"((__global {vector_type} *)({address}))[{index}] = ({vector_type})({', '.join(map(dtype.encode, piece))});"
-        for index, (vector_type, piece) in enumerate(_pieces(dtype, values))
-    ]
+    statements = []
+    for index, (vector_type, piece) in enumerate(_pieces(dtype, values)):
+        target = f"(__global {vector_type} *)({address}) + {index}"
+        value = f"({vector_type})({', '.join(map(dtype.encode, piece))})"
+        is_eight = vector_type == "ushort8"
+        statements.append(
+            f"{dtype.function('store_eight')}({target}, {value});" if is_eight else f"*({target}) = {value};"
+        )
     return _as_one(statements)
 
 

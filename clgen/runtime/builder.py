@@ -21,7 +21,7 @@ class Builder:
         self._context = context
         self._device = device
         self._info = info
-        self._options = quirks.build_options(device)
+        self._options = quirks.build_options(device, info)
         self._caches_binaries = not quirks.keeps_own_build_cache(info)
         self._programs: dict[str, _Program] = {}
         self._locks: dict[str, threading.Lock] = {}  # one for each text, so that different ones build side by side

@@ -65,13 +65,13 @@ def pins_group_size(device: cl.Device) -> bool:
     return vendor(device) != "qualcomm"
 
 
-def build_options(device: cl.Device) -> str:
+def build_options(device: cl.Device, info: DeviceInfo) -> str:
     # An "OpenCL 3.0" driver need not know any later C than 1.2. Without -w, PoCL counts warnings on stderr.
     options = "-cl-std=CL1.2 -w"
     # By default, division may be 2.5 ulp off and sqrt 3; asking for better where it is not offered fails the build.
     if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options += " -cl-fp32-correctly-rounded-divide-sqrt"
-    return options
+    return options + " -DCLGEN_HOPPER" * (info.matrix_unit == "hopper")  # see templates/functions/storage.mako
 
 
 def keeps_own_build_cache(info: DeviceInfo) -> bool:
