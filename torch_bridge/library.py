@@ -18,7 +18,7 @@ _every_namespace = torch.library.Library("_", "IMPL")
 _kernels: dict[str, dict[str, Kernel]] = {}  # by dispatch key, then by name
 _CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _keeping_autocast: set[Kernel] = set()
-_native: set[Kernel] = set()  # they run no Python, so there is nothing to keep from them
+_unwrapped: set[Kernel] = set()
 
 
 def register(operator: OpOverload | str, function: Kernel, key: str = "PrivateUse1") -> None:
@@ -42,6 +42,12 @@ def keeps_autocast(function: AnyKernel) -> AnyKernel:
     return function
 
 
+def needs_no_shield(function: AnyKernel) -> AnyKernel:
+    """Marks a kernel that runs no Python, or that shields itself where it must. That saves a microsecond a call."""
+    _unwrapped.add(function)
+    return function
+
+
 def _as_kernel(function: Kernel, key: str) -> Kernel:
     """Keeps the caller's context from the torch operations inside a device kernel, as it is kept from one in C++.
 
@@ -49,7 +55,7 @@ def _as_kernel(function: Kernel, key: str) -> Kernel:
     precision, and with it the result's dtype.
     """
     dynamo.hide(function)
-    if key != "PrivateUse1" or function in _native:
+    if key != "PrivateUse1" or function in _unwrapped:
         return function
     hides_autocast = function not in _keeping_autocast
     no_overrides, is_autocasting = torch._C.DisableTorchFunction, torch._C._is_any_autocast_enabled
@@ -73,8 +79,7 @@ def implemented(key: str = "PrivateUse1") -> frozenset[str]:
 def cpu_kernel(operator: OpOverload | str) -> Kernel:
     """ATen's own CPU kernel, to call on device tensors. Safe only if it never touches their memory itself."""
     kernel: Any = torch.library.get_kernel(f"aten::{_name_of(operator)}", "CPU")
-    _native.add(function := functools.partial(kernel.call_boxed, _CPU_KEYS))
-    return function
+    return needs_no_shield(functools.partial(kernel.call_boxed, _CPU_KEYS))
 
 
 def _name_of(operator: OpOverload | str) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor, get_default_dtype
+from torch._C import _is_torch_function_mode_enabled
 from torch._ops import OpOverload
 from torch.nn import Parameter
 
@@ -24,6 +25,10 @@ from torch_bridge.operators.machinery.stand_ins import stand_in
 
 _NUMBERS = frozenset((bool, int, float, complex))
 _COMPLEXES = frozenset((torch.complex64, torch.complex128))
+
+
+class _Overridden(Exception):
+    """A `__torch_function__` would see what a kernel asks of its tensors."""
 
 
 class Planned(Protocol):
@@ -54,7 +59,6 @@ def planned(
             if parameter.name in scalars and parameter.kind is not parameter.KEYWORD_ONLY
         ]
         kernel = functools.wraps(planner)(cached(planner, frozenset((*scalars, *positions)), setting))
-        library.keeps_autocast(kernel)  # a plan calls no operator, and turning autocast off takes time
         return composite(*overloads, casts=casts)(kernel)  # type: ignore[return-value]
 
     return decorate
@@ -70,10 +74,18 @@ def cached(
         tensors: list[Any] = []
         addresses: list[int] = []
         numbers: list[Any] = []
-        _scan(enumerate(arguments), run_time, key, tensors, addresses, numbers)
-        if keywords:
-            key += keywords
-            _scan(keywords.items(), run_time, key, tensors, addresses, numbers)
+        try:
+            if _is_torch_function_mode_enabled():
+                raise _Overridden
+            _scan(enumerate(arguments), run_time, key, tensors, addresses, numbers)
+            if keywords:
+                key += keywords
+                _scan(keywords.items(), run_time, key, tensors, addresses, numbers)
+        except _Overridden:
+            key.clear()  # a new attempt in here would put this exception into its errors
+        if not key:
+            with torch._C.DisableTorchFunction():
+                return call(*arguments, **keywords)
         known, diversion = programs, None
         if diversions and (diversion := diversions.get(get_ident())):
             diversion.notice(tensors)
@@ -81,7 +93,8 @@ def cached(
         program = known.get(tuple(key))
         if program is None:
             try:
-                program = assemble(*trace(planner, run_time, arguments, keywords), diversion)
+                with torch._C._DisableAutocast():  # a planner may ask the CPU for a result's dtype
+                    program = assemble(*trace(planner, run_time, arguments, keywords), diversion)
             except ResizeNeeded as needed:
                 program = needed.slot, needed.shape, needed.strides
             remember(known, tuple(key), program)
@@ -91,7 +104,7 @@ def cached(
         return program(tensors, addresses, numbers)
 
     call.planner, call.run_time = planner, run_time  # type: ignore[attr-defined]
-    return call  # type: ignore[return-value]
+    return library.needs_no_shield(call)  # type: ignore[return-value]
 
 
 def _scan(
@@ -112,6 +125,8 @@ def _scan(
             else:
                 key.append((kind, value) if kind is int or kind is bool else repr(value))  # -0.0 is not 0.0
         elif kind is Tensor or kind is Parameter or (kind is not list and isinstance(value, Tensor)):
+            if kind is not Tensor and kind is not Parameter and torch._C._is_torch_function_enabled():
+                raise _Overridden
             dtype = value.dtype
             if name in run_time and value.is_cpu and not value.dim():
                 key.append((Scalar, dtype))
