@@ -3,6 +3,7 @@
 from .database import Database
 from .errors import DatabaseError, DatabaseWarning, FormatError
 from .exchange import export_results, import_results
+from .files import replacing
 from .json_lines import read_json_lines
 from .records import DeviceKey, Measurement, Origin, ProblemKey, Roofline, Status, Suggestion, Tally, Winner
 from .validation import Settings
@@ -25,4 +26,5 @@ __all__ = [
     "export_results",
     "import_results",
     "read_json_lines",
+    "replacing",
 ]

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import BinaryIO
 
 from . import text_format, updates
 from .database import Database
 from .errors import DatabaseError
+from .files import replacing
 from .queries import Queries
 from .records import DeviceKey, Entry, MeasurementEntry
 
@@ -23,7 +22,7 @@ def export_results(
     _refuse_own_files(database, path)
     storage = database._storage
     try:
-        with _replacing(path) as file, storage.snapshot() as connection:
+        with replacing(path) as file, storage.snapshot() as connection:
             entries: Iterable[Entry] = ()
             if connection is not None:
                 entries = _entries(Queries(connection.execute, storage.warn), device, winners_only)
@@ -77,23 +76,3 @@ def _write(file: BinaryIO, entries: Iterable[Entry]) -> int:
                 "Export winners only, or one device at a time."
             )
     return lines - 1
-
-
-@contextmanager
-def _replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a terminal is written to, never replaced
-        with open(path, "wb") as stream:
-            yield stream
-        return
-    target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".export-{os.urandom(8).hex()}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            temporary.chmod(target.stat().st_mode)
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)

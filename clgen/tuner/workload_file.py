@@ -3,7 +3,6 @@
 import json
 import os
 import reprlib
-import shutil
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +15,7 @@ from clgen.errors import ClgenError, ProblemError
 from clgen.kernels.contract import Problem
 from clgen.keys import problem_key
 from clgen.tuner import codec
-from tuning_db import FormatError, read_json_lines
+from tuning_db import FormatError, read_json_lines, replacing
 
 FORMAT = "clgen-workload"
 VERSION = 1
@@ -58,17 +57,8 @@ def add_to_workload(path: Path, calls: Mapping[Problem, int]) -> None:
         text = "".join(f"{line}\n" for line in (json.dumps({"format": FORMAT, "version": VERSION}), *lines))
         if len(text) > MAX_BYTES:
             raise FormatError(path, None, f"would grow beyond the limit of {MAX_BYTES:,} bytes")
-        temporary = path.with_name(f".{path.name}.tmp")
-        try:
-            with open(temporary, "wb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            if path.exists():
-                shutil.copymode(path, temporary)
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        with replacing(path) as file:
+            file.write(text.encode())
 
 
 def check_recordable(problem: Problem) -> None:
