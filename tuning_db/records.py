@@ -61,6 +61,15 @@ class Status(StrEnum):
     crash = "crash"
     hang = "hang"
 
+    @property
+    def is_failure(self) -> bool:
+        return self not in (Status.ok, Status.slow)
+
+    @property
+    def is_unsafe(self) -> bool:
+        """Whether it rules the settings out for the problem's whole class. The schema's index lists the same three."""
+        return self in (Status.wrong, Status.crash, Status.hang)
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -74,7 +83,7 @@ class Measurement:
     def __post_init__(self) -> None:
         if not isinstance(self.status, str) or self.status not in Status.__members__:
             raise validation.invalid("status", f"one of {', '.join(Status)}", self.status)
-        if self.time_us is not None or self.status in (Status.ok, Status.slow):
+        if self.time_us is not None or not Status(self.status).is_failure:
             _assign(self, time_us=validation.positive("time_us", self.time_us, or_zero=True))
         _assign(
             self,

@@ -7,8 +7,7 @@ import rich.progress
 from clgen.cli import output
 from clgen.kernels.contract import Problem
 from clgen.tuner import Progress, Report
-from clgen.tuner.results import FAILURES
-from tuning_db import Winner
+from tuning_db import Status, Winner
 
 HEARTBEAT_SECONDS = 15
 
@@ -19,7 +18,7 @@ def name_of(problem: Problem) -> str:
 
 def summary(reports: list[Report]) -> str:
     trials = sum(sum(report.trials.values()) for report in reports)
-    failed = {status: sum(report.trials.get(status, 0) for report in reports) for status in FAILURES}
+    failed = {status: sum(report.failures.get(status, 0) for report in reports) for status in Status}
     kinds = ", ".join(f"{count} {status}" for status, count in failed.items() if count)
     done = sum(report.winner is not None for report in reports)
     return f"{done} of {len(reports)} problems have a result, {trials} candidates tried" + (kinds and f" ({kinds})")

@@ -11,7 +11,6 @@ from clgen.cli.progress import ProgressDisplay, name_of, summary
 from clgen.config import config
 from clgen.kernels import FAMILY_NAMES, MAIN_FAMILY_NAMES
 from clgen.runtime.discovery import find_device
-from clgen.tuner.results import FAILURES
 from clgen.tuner.search import cost
 from clgen.tuner.workloads import recorded_workload
 
@@ -73,8 +72,7 @@ def _print_results(reports: list[tuner.Report], as_json: bool, is_program: bool)
     if as_json:
         output.print_json(
             [
-                output.winner_as_json(report.winner, {s: n for s, n in report.trials.items() if s in FAILURES})
-                | ({"calls": report.calls} if is_program else {})
+                output.winner_as_json(report.winner, report.failures) | ({"calls": report.calls} if is_program else {})
                 for report in reports
                 if report.winner
             ]

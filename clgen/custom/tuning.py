@@ -67,14 +67,13 @@ def verify(device: Device, problem: CustomProblem) -> None:
 
 def search(device: Device, problem: CustomProblem, budget: float) -> Tuning:
     from clgen import tuner
-    from clgen.tuner.results import FAILURES
 
     (report,) = tuner.tune([(problem, 1)], device.info.index, budget)
     if report.error:
         raise VerificationError(f"{problem.describe()} could not be tuned: {report.error}")
     if report.winner is None:
         raise OutOfTime(f"{budget:g} s were not enough to time {problem.describe()} once; give a larger budget")
-    failures = {str(status): count for status, count in report.trials.items() if status in FAILURES}
+    failures = {str(status): count for status, count in report.failures.items()}
     return Tuning(dict(report.winner.settings), report.winner.default_us, report.winner.best_us, failures)
 
 

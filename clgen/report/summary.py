@@ -13,7 +13,6 @@ MOST_ROWS = 400
 MOST_SEARCHES = 36
 MOST_FAILURES = 100
 MOST_DOTS = 150  # in one chart of a search
-TIMED = (Status.ok, Status.slow)
 
 # A knob, or the two whose product stands for it in a tiled kernel.
 EFFECTS = {
@@ -68,11 +67,11 @@ def summarize(database: Database, device: DeviceKey) -> Summary:
     timed: Counter[ProblemKey] = Counter()
     failure_counts: Counter[Status] = Counter()
     for tally in tallies:
-        if tally.latest.status in TIMED:
-            timed[tally.problem] += tally.count
-        else:
+        if tally.latest.status.is_failure:
             failure_counts[tally.latest.status] += tally.count
-    failures = [tally for tally in tallies if tally.latest.status not in TIMED]
+        else:
+            timed[tally.problem] += tally.count
+    failures = [tally for tally in tallies if tally.latest.status.is_failure]
     defaults = {winner.problem: winner.default_us for winner in winners}
     searched = [problem for problem, count in timed.most_common() if count > 1]
     heaviest = sorted(rows, key=lambda row: -row.winner.default_us)[:MOST_ROWS]
@@ -90,17 +89,13 @@ def summarize(database: Database, device: DeviceKey) -> Summary:
         ],
         failure_counts=failure_counts,
         failure_kinds=len(failures),
-        failures=sorted(failures, key=lambda tally: (not _is_grave(tally), -tally.count))[:MOST_FAILURES],
+        failures=sorted(failures, key=lambda tally: (not tally.latest.status.is_unsafe, -tally.count))[:MOST_FAILURES],
     )
 
 
 def bounded(value: float) -> float:
     """Stored times may be any positive float, and their ratios zero or infinite."""
     return min(max(value, 1e-30), 1e30)
-
-
-def _is_grave(tally: Tally) -> bool:
-    return tally.latest.status in (Status.wrong, Status.crash, Status.hang)
 
 
 def _names(problems: Iterable[ProblemKey]) -> dict[ProblemKey, str]:
@@ -139,9 +134,9 @@ def _search(problem: ProblemKey, name: str, measurements: Sequence[Measurement],
     records: list[tuple[int, float]] = []
     effects: dict[str, dict[int, float]] = {title: {} for title in EFFECTS}
     # Settings can be timed first and found wrong on another shape later.
-    failed = {tuple(each.settings.items()) for each in measurements if each.status not in TIMED}
+    failed = {tuple(each.settings.items()) for each in measurements if each.status.is_failure}
     for trial, each in enumerate(measurements, 1):
-        if each.status not in TIMED or not each.time_us or tuple(each.settings.items()) in failed:
+        if each.status.is_failure or not each.time_us or tuple(each.settings.items()) in failed:
             continue
         time_us = bounded(each.time_us)
         dots.append((trial, time_us))

@@ -15,8 +15,6 @@ from clgen.tuner.runner import Failed, Runner
 from clgen.tuner.search import cost
 from tuning_db import DatabaseError, Measurement, Status
 
-UNSAFE = (Status.wrong, Status.crash, Status.hang)
-
 
 class Examiner:
     """After `last_moment`, by the monotonic clock, a fault is still recorded but no longer looked into."""
@@ -30,7 +28,7 @@ class Examiner:
         outcome = self._check(case, settings)
         if not isinstance(outcome, Failure):
             return outcome
-        if outcome.status not in UNSAFE or not outcome.settings:
+        if not outcome.status.is_unsafe or not outcome.settings:
             return self._smallest(outcome)
         try:
             self._record(outcome)
@@ -92,7 +90,7 @@ class Examiner:
                 return f"{recorded} The settings that take their place pass."
             if isinstance(outcome, Skipped):
                 return f"{recorded} The settings that take their place could not be checked: {outcome.reason}"
-            if outcome.status not in UNSAFE or not outcome.settings:
+            if not outcome.status.is_unsafe or not outcome.settings:
                 return f"{recorded} No substitute passes, so problems of this kind now raise an error."
             self._record(outcome)
         return f"{recorded} There was no time to check what takes their place; run the self-test again."

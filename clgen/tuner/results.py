@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from clgen.kernels.contract import Problem
 from tuning_db import Status, Winner
 
-FAILURES = (Status.build_error, Status.launch_error, Status.wrong, Status.crash, Status.hang)
-
 
 @dataclass(frozen=True)
 class Report:
@@ -18,6 +16,10 @@ class Report:
     winner: Winner | None
     trials: Mapping[Status, int]  # how the candidates of this run ended
     error: str = ""
+
+    @property
+    def failures(self) -> dict[Status, int]:
+        return {status: count for status, count in self.trials.items() if status.is_failure}
 
 
 @dataclass(frozen=True)

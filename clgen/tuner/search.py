@@ -9,7 +9,7 @@ from clgen.device_info import DeviceInfo
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
 from clgen.keys import device_key, problem_key
-from clgen.tuner.results import FAILURES, Report
+from clgen.tuner.results import Report
 from clgen.tuner.strategies import Key, Strategy, StrategyFactory, key_of
 from clgen.tuner.timing import MARGIN
 from tuning_db import Database, Measurement, Status, Winner
@@ -107,7 +107,7 @@ class Search:
 
     def failure(self, settings: Settings) -> Measurement | None:
         outcome = self.outcome(settings)
-        return outcome if outcome and outcome.status in FAILURES else None
+        return outcome if outcome and outcome.status.is_failure else None
 
     def fastest(self, below_us: float = math.inf) -> list[Settings]:
         timed = [o for o in list(self._outcomes.values()) if o.time_us is not None and o.time_us < below_us]
