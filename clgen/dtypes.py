@@ -62,6 +62,16 @@ class DType:
         return {complex64: float32, complex128: float64}.get(self, self)
 
     @property
+    def paired(self) -> "DType":
+        """The complex dtype whose parts have the precision that this one is computed in."""
+        return complex128 if self.real is float64 else complex64
+
+    @property
+    def as_bits(self) -> "DType":
+        """The dtype to move elements as, unchanged. Dtypes of one size then share a build."""
+        return {1: uint8, 2: uint16, 4: uint32}.get(self.itemsize, self)
+
+    @property
     def epsilon(self) -> float:
         """The gap between one and the next larger value; 0 for exact types."""
         return float(ml_dtypes.finfo(self.real.numpy).eps) if self.is_inexact else 0.0
@@ -202,6 +212,7 @@ complex64 = DType("complex64", "complex", "float2", "float2")
 complex128 = DType("complex128", "complex", "double2", "double2")
 
 INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
+INDICES = (int32, int64)
 FLOATS = (float16, bfloat16, float32, float64)
 COMPLEXES = (complex64, complex128)
 ALL = (bool_, *INTEGERS, *FLOATS, *COMPLEXES)

@@ -142,3 +142,8 @@ def ceil_div(numerator: int, denominator: int) -> int:
 
 def next_power_of_two(value: int) -> int:
     return 1 << max(value - 1, 0).bit_length()
+
+
+def previous_power_of_two(value: int) -> int:
+    """The largest that is at most `value`, which must be positive."""
+    return 1 << value.bit_length() - 1

@@ -92,6 +92,6 @@ ROWS = [
         2,
         {"f": "({type}2)({0}, {1})"},
         lambda x, y: np.stack(np.broadcast_arrays(x, y), axis=-1).view(np.complex128)[..., 0],
-        lambda dtype: dtypes.complex128 if dtype is dtypes.float64 else dtypes.complex64,
+        lambda dtype: dtype.paired,
     ),
 ]

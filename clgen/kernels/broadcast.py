@@ -14,13 +14,11 @@ from clgen.expressions import Expression, counter, element, evaluate, scalar, wa
 from clgen.expressions.nodes import check_leaves, scalar_dtypes
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
+from clgen.kernels.sizing import SMALL, group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.kernels.views import View
 from clgen.layout import ALIGNMENT, Array, Axis, Operand, Shape, axes_of, ceil_div, count, dividing_width, merge_axes
 from clgen.plan import Plan
-
-# Below this many elements a launch costs more than its work, so what counts is sharing builds.
-SMALL = 2**14
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ class BroadcastProblem(Problem):
         return Space(specialized, generic)
 
     def default(self, device: DeviceInfo) -> Settings:
-        group_size = powers_of_two(1, min(device.max_group_size, 256))[-1]
+        group_size = group_size_up_to(device, 256)
         if math.prod(self.shape) < SMALL:
             return {"indexing": "generic", "group_size": group_size, "items_per_thread": 1, "vector_width": 1}
         width = min(ALIGNMENT // max(operand.dtype.itemsize for operand in self._operands().values()), 8)

@@ -13,8 +13,9 @@ from clgen.errors import ProblemError
 from clgen.expressions import Expression, counter, element, scalar, walk
 from clgen.expressions import random_distributions as distributions
 from clgen.expressions.random import WORDS_PER_BLOCK
-from clgen.kernels.broadcast import SMALL, BroadcastProblem
+from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.contract import Family, Problem, Sample
+from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Settings
 from clgen.layout import Operand, dense_strides
 from clgen.plan import Plan

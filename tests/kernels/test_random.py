@@ -10,8 +10,9 @@ from clgen import dtypes
 from clgen.errors import ProblemError
 from clgen.expressions import Expression, apply, element, evaluate, scalar
 from clgen.expressions import random_distributions as distributions
-from clgen.kernels.broadcast import SMALL, BroadcastProblem
+from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.random import DRAW, RandomProblem
+from clgen.kernels.sizing import SMALL
 from clgen.layout import Operand
 from tests.kernels.harness import run
 

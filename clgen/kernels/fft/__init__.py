@@ -14,6 +14,7 @@ from clgen.expressions.evaluation import widen
 from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
 from clgen.kernels.fft.factors import radices
 from clgen.kernels.fft.passes import Passes, Signals, local_bytes
+from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.layout import Array, Operand
 from clgen.plan import Plan
@@ -43,7 +44,7 @@ class FftProblem(Problem):
     def __post_init__(self) -> None:
         source, target = self.input, self.output
         pair = source.dtype, target.dtype
-        if source.dtype not in _DTYPES or self._complex not in pair or source.dtype.real is not target.dtype.real:
+        if source.dtype not in _DTYPES or source.dtype.paired not in pair or source.dtype.real is not target.dtype.real:
             raise ProblemError(f"fft cannot transform {source.dtype} to {target.dtype}")
         if self.length < 1 or not math.isfinite(self.scale):
             raise ProblemError(f"fft needs a positive length and a finite scale, not {self.length} and {self.scale}")
@@ -75,7 +76,7 @@ class FftProblem(Problem):
         return Space(Grid({"group_size": group_sizes, "capacity": self._capacities(device)}))
 
     def default(self, device: DeviceInfo) -> Settings:
-        group_size = 1 if device.is_cpu else powers_of_two(1, min(device.max_group_size, 256))[-1]
+        group_size = 1 if device.is_cpu else group_size_up_to(device, 256)
         capacities = self._capacities(device)
         # On a GPU, smaller tiles let more groups share a compute unit.
         modest = not device.is_cpu and self.length <= 1024 and 1024 in capacities
@@ -84,7 +85,7 @@ class FftProblem(Problem):
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         if not self.output.size:
             return Plan()
-        passes = Passes(self._complex, device, int(settings["group_size"]), int(settings["capacity"]))
+        passes = Passes(self.input.dtype.paired, device, int(settings["group_size"]), int(settings["capacity"]))
         source, target = Signals(0, self.input, self._is_half), Signals(1, self.output)
         passes.transform(source, target, self.length, self.inverse, self.scale)
         return passes.plan()
@@ -108,10 +109,6 @@ class FftProblem(Problem):
         return [resized(37, 420, True), resized(3, 9009, False), resized(5, 131, True), resized(300, 1, True)]
 
     @property
-    def _complex(self) -> DType:
-        return _complex_of(self.input.dtype)
-
-    @property
     def _is_half(self) -> bool:
         return self.output.dtype.kind != "complex"
 
@@ -124,17 +121,15 @@ class FftProblem(Problem):
         return "to real" if self._is_half else "complex" if self.input.dtype.kind == "complex" else "from real"
 
     def _capacities(self, device: DeviceInfo) -> tuple[int, ...]:
-        fitting = (size for size in powers_of_two(64, 4096) if local_bytes(size, self._complex) < device.local_memory)
+        fitting = (
+            size for size in powers_of_two(64, 4096) if local_bytes(size, self.input.dtype.paired) < device.local_memory
+        )
         return tuple(fitting)
-
-
-def _complex_of(dtype: DType) -> DType:
-    return dtypes.complex128 if dtype.real is dtypes.float64 else dtypes.complex64
 
 
 def _forward(dtype: DType, batch: tuple[int, ...], length: int, order: tuple[int, ...] | None = None) -> FftProblem:
     points = length if dtype.kind == "complex" else length // 2 + 1
-    source, target = Operand.dense(dtype, (*batch, length), order), Operand.dense(_complex_of(dtype), (*batch, points))
+    source, target = Operand.dense(dtype, (*batch, length), order), Operand.dense(dtype.paired, (*batch, points))
     return FftProblem(source, target, length)
 
 

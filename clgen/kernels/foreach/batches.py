@@ -12,6 +12,7 @@ from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import DeviceLimitError
 from clgen.kernels.builder import PARAMETER_BYTES, KernelBuilder
+from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.layout import ceil_div
 
@@ -90,10 +91,5 @@ def space(device: DeviceInfo) -> Space:
 
 def default(device: DeviceInfo, items: int) -> Settings:
     if device.is_cpu:
-        return {
-            "order": "runs",
-            "group_size": powers_of_two(1, min(device.max_group_size, 4))[-1],
-            "items_per_thread": 1024,
-        }
-    group_size = powers_of_two(1, min(device.max_group_size, 256))[-1]
-    return {"order": "interleaved", "group_size": group_size, "items_per_thread": items}
+        return {"order": "runs", "group_size": group_size_up_to(device, 4), "items_per_thread": 1024}
+    return {"order": "interleaved", "group_size": group_size_up_to(device, 256), "items_per_thread": items}

@@ -8,13 +8,13 @@ import numpy as np
 from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.kernels.broadcast import SMALL
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
-from clgen.kernels.index.indexed import Indexed, as_bits, default_group_size, group_sizes
+from clgen.kernels.index.indexed import Indexed
+from clgen.kernels.sizing import SMALL, default_group_size, group_sizes, streaming_width
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.kernels.views import View
-from clgen.layout import ALIGNMENT, Array, Axis, Operand, ceil_div, count, merge_axes
+from clgen.layout import Array, Axis, Operand, ceil_div, count, merge_axes
 from clgen.plan import Plan
 
 
@@ -70,7 +70,7 @@ class GatherProblem(Problem):
     def default(self, device: DeviceInfo) -> Settings:
         width, items = 1, 1
         if self.output.size >= SMALL:
-            limit = min((64 if device.is_cpu else ALIGNMENT) // self.table.dtype.itemsize, 16)
+            limit = streaming_width(device, self.table.dtype)
             width = self._indexed.width(self._axes()[-1], limit)
             items = 1 if device.is_cpu else 2 if width == limit else 4
         return {"group_size": default_group_size(device), "items_per_thread": items, "vector_width": width}
@@ -78,7 +78,7 @@ class GatherProblem(Problem):
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         if not self.output.size:
             return Plan()
-        indexed, bits = self._indexed, as_bits(self.table.dtype)
+        indexed, bits = self._indexed, self.table.dtype.as_bits
         *outer, inner = self._axes()
         width = indexed.width(inner, int(settings["vector_width"]))
         steps, others = [*outer, inner.in_steps_of(width)], [*outer, *indexed.jumps]

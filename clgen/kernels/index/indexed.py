@@ -7,27 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.space import powers_of_two
 from clgen.layout import Array, Axis, Operand, Shape, axes_of, dividing_width
-
-INDEX_DTYPES = (dtypes.int32, dtypes.int64)
-
-
-def as_bits(dtype: DType) -> DType:
-    """The dtype to move elements as, unchanged. Dtypes of one size then share a build."""
-    return {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32}.get(dtype.itemsize, dtype)
-
-
-def default_group_size(device: DeviceInfo) -> int:
-    return powers_of_two(1, min(device.max_group_size, 64 if device.is_cpu else 256))[-1]
-
-
-def group_sizes(device: DeviceInfo) -> tuple[int, ...]:
-    return powers_of_two(32, min(device.max_group_size, 512))
 
 
 @dataclass(frozen=True)
@@ -43,7 +25,7 @@ class Indexed:
     wraps: bool
 
     def check(self) -> None:
-        if not self.indices or any(index.dtype not in INDEX_DTYPES for index in self.indices):
+        if not self.indices or any(index.dtype not in dtypes.INDICES for index in self.indices):
             raise ProblemError("indexing needs at least one index tensor, and each must be int32 or int64")
         if len(self.table.shape) != len(self.indices) + len(self.shape):
             raise ProblemError(f"a table of shape {self.table.shape} does not fit its indices and shape {self.shape}")

@@ -16,18 +16,17 @@ from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
 from clgen.expressions.evaluation import convert, widen
-from clgen.kernels.broadcast import SMALL
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_scalar, random_values
-from clgen.kernels.index.indexed import Indexed, default_group_size, group_sizes
+from clgen.kernels.index.indexed import Indexed
 from clgen.kernels.index.scatter_plans import COMBINERS, STEPS_PER_LAUNCH, ScatterPlanner
+from clgen.kernels.sizing import BUSY_UNIT, SMALL, default_group_size, group_sizes, streaming_width
 from clgen.kernels.space import Grid, Settings, Space
-from clgen.layout import ALIGNMENT, Array, Operand, Shape, count
+from clgen.layout import Array, Operand, Shape, count
 from clgen.plan import Plan
 
 _MOST_SERIAL_STEPS = 256 * STEPS_PER_LAUNCH
 _FEW_STEPS = 8  # take a GPU no longer than another launch would
 _LONG_ROW = 32  # elements, beside which the sorting of their index costs little
-_ITEMS_PER_UNIT = 1024
 
 
 @dataclass(frozen=True)
@@ -116,9 +115,9 @@ class ScatterProblem(Problem):
 
     def default(self, device: DeviceInfo) -> Settings:
         planner = ScatterPlanner(self)
-        width = 1 if self.flops < SMALL else min((64 if device.is_cpu else ALIGNMENT) // self.table.dtype.itemsize, 16)
+        width = 1 if self.flops < SMALL else streaming_width(device, self.table.dtype)
         steps, row = count(planner.meeting), count(planner.rows)
-        fills_device = count(planner.segments) * row >= device.compute_units * _ITEMS_PER_UNIT
+        fills_device = count(planner.segments) * row >= device.compute_units * BUSY_UNIT
         preferred = ["parallel", "sorted"]
         if device.is_cpu or steps <= _FEW_STEPS or (fills_device and row >= _LONG_ROW):
             preferred.insert(0, "serial")

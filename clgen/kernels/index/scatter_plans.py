@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from clgen.device_info import DeviceInfo
 from clgen.expressions.table import OPERATORS
-from clgen.kernels.broadcast import SMALL
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.index.indexed import as_bits
+from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Settings
 from clgen.kernels.views import View
 from clgen.layout import Axis, ceil_div, count, merge_axes, next_power_of_two
@@ -39,7 +38,7 @@ class ScatterPlanner:
         self.segments = merge_axes(filter(self.indexed.moves_along, self.apart), "table")
         self.rows = merge_axes((axis for axis in self.apart if not self.indexed.moves_along(axis)), "table")
         only_moves = problem.reduction == "store" and not problem.scalars
-        self.dtype = as_bits(problem.table.dtype) if only_moves else problem.table.dtype
+        self.dtype = problem.table.dtype.as_bits if only_moves else problem.table.dtype
         self.generic = problem.flops < SMALL
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:

@@ -14,6 +14,7 @@ from clgen.dtypes import DType
 from clgen.errors import ProblemError
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass, random_values
+from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.layout import Array, Operand, Shape, axes_of, ceil_div, merge_axes
 from clgen.plan import Plan
@@ -104,12 +105,11 @@ class MatrixProblem(Problem):
         return ShapeClass(self.kernel, tuple(max(size, 1) for size in (math.prod(self.batch), self.rows, self.columns)))
 
     def space(self, device: DeviceInfo) -> Space:
-        # A work-item keeps up to 16 bytes in local memory, and drivers take a little for themselves.
-        return Space(Grid({"group_size": powers_of_two(1, min(device.max_group_size, device.local_memory // 32, 512))}))
+        return Space(Grid({"group_size": powers_of_two(1, _largest_group(device, 512))}))
 
     def default(self, device: DeviceInfo) -> Settings:
         wanted = 1 if device.is_cpu else 256 if self.is_cooperative and self.rows > 64 else 32
-        return {"group_size": powers_of_two(1, min(device.max_group_size, device.local_memory // 32, wanted))[-1]}
+        return {"group_size": _largest_group(device, wanted)}
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         if not any(operand.size for operand in self.outputs):
@@ -142,3 +142,8 @@ class MatrixProblem(Problem):
 
     def variations(self) -> Sequence[Problem]:
         return [self.resized(*sizes) for sizes in [((), 1, 1), ((67,), 3, 2), ((2,), 33, 33), ((2, 3), 300, 7)]]
+
+
+def _largest_group(device: DeviceInfo, wanted: int) -> int:
+    """A work-item keeps up to 16 bytes in local memory, and drivers take a little for themselves."""
+    return group_size_up_to(device, min(device.local_memory // 32, wanted))

@@ -16,6 +16,7 @@ from clgen.kernels.norm import schedule
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.norm.stages import Planner
 from clgen.kernels.norm.terms import named, substitute
+from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Settings, Space
 from clgen.layout import Array, Operand, Shape
 from clgen.plan import Plan
@@ -74,7 +75,7 @@ class RowProblem(Problem):
         layout = "interleaved" if recipe.is_interleaved else "rows"
         if (recipe.across if recipe.is_interleaved else recipe.along)[-1].size % 4 or not recipe.main.aligned:
             layout += " unaligned"
-        variant = f"{self._operator()} {'small' if recipe.main.size < schedule.SMALL else layout}"
+        variant = f"{self._operator()} {'small' if recipe.main.size < SMALL else layout}"
         return ShapeClass(variant, (max(recipe.row_count, 1), max(recipe.row_length, 1)))
 
     def space(self, device: DeviceInfo) -> Space:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 from clgen.device_info import DeviceInfo
 from clgen.kernels.norm.recipe import Recipe
+from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import ALIGNMENT, Axis, ceil_div, count, dividing_width, next_power_of_two
+from clgen.layout import ALIGNMENT, Axis, ceil_div, count, dividing_width, next_power_of_two, previous_power_of_two
 
-SMALL = 2**14  # elements; below this a launch costs more than its work, so what counts is sharing builds
 _REGISTERS = 64  # values that a work-item holds at once
 _MOST_CHUNKS = 1024  # for one work-item: this bounds the rounding error of its sums, and the length of its loops
 _ROWS_ABREAST = 32  # interleaved rows that a group reads side by side
@@ -108,7 +108,7 @@ def _preferences(recipe: Recipe, device: DeviceInfo) -> list[Settings]:
     widest = 8 if device.is_cpu else ALIGNMENT // recipe.main.dtype.itemsize
     width = dividing_width(widest, (recipe.across if recipe.is_interleaved else recipe.along)[-1].size)
     streams = max(sum(map(recipe.varies, recipe.gathered)), 2)
-    values = powers_of_two(1, _REGISTERS * 4 // recipe.dtype.itemsize // streams)[-1]
+    values = previous_power_of_two(_REGISTERS * 4 // recipe.dtype.itemsize // streams)
     most = min(max(values // width, 1), 4 if device.is_cpu else 16)
 
     def settings(algorithm: str, group_size: int, items: int) -> Settings:

@@ -11,11 +11,11 @@ from clgen.expressions.evaluation import convert, widen
 from clgen.kernels.contract import Sample
 from clgen.kernels.pool.problem import UNROLLED_TAPS, Pooling
 from clgen.kernels.pool.windows import Windows
+from clgen.kernels.sizing import BUSY_UNIT
 from clgen.kernels.space import powers_of_two
 from clgen.layout import Array, Operand, ceil_div, next_power_of_two
 
 _MOST_TAPS_PER_ITEM = 2**14
-_ITEMS_PER_UNIT = 1024  # what a GPU's compute unit needs to hide the latency of memory
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class PoolProblem(Pooling):
         taps = math.prod(windows.taps for windows in self.windows)
         team = ceil_div(taps, _MOST_TAPS_PER_ITEM)
         if not device.is_cpu and taps > UNROLLED_TAPS:
-            to_fill_device = ceil_div(device.compute_units * _ITEMS_PER_UNIT * width, max(self.pooled.size, 1))
+            to_fill_device = ceil_div(device.compute_units * BUSY_UNIT * width, max(self.pooled.size, 1))
             to_coalesce = 1 if self._image_has_inner_channels() else 32
             team = min(max(team, to_fill_device, to_coalesce), taps // 8)
         return next_power_of_two(team)

@@ -11,11 +11,11 @@ from clgen import dtypes
 from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.kernels.broadcast import SMALL
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass
 from clgen.kernels.pool.windows import WindowCode, Windows, pooled_size
-from clgen.kernels.space import Grid, Settings, Space, powers_of_two
+from clgen.kernels.sizing import SMALL, default_group_size, group_sizes
+from clgen.kernels.space import Grid, Settings, Space
 from clgen.kernels.views import View
 from clgen.layout import ALIGNMENT, Axis, Operand, Shape, axes_of, ceil_div, count, dividing_width, merge_axes
 from clgen.plan import Plan
@@ -94,12 +94,11 @@ class Pooling(Problem):
         return ShapeClass(f"{kind} {layout}", (max(self.pooled.size, 1), taps))
 
     def space(self, device: DeviceInfo) -> Space:
-        group_sizes = powers_of_two(32, min(device.max_group_size, 512))
         knobs: dict[str, tuple[int | str, ...]] = {
             "indexing": ("specialized", "generic"),
-            "group_size": group_sizes,
+            "group_size": group_sizes(device),
             "vector_width": (1, 2, 4, 8),
-            "team_size": self._team_sizes(group_sizes[-1]),
+            "team_size": self._team_sizes(group_sizes(device)[-1]),
         }
 
         def allows(settings: Settings) -> bool:
@@ -110,7 +109,7 @@ class Pooling(Problem):
         return Space(Grid(knobs, allows))
 
     def default(self, device: DeviceInfo) -> Settings:
-        group_size = powers_of_two(1, min(device.max_group_size, 64 if device.is_cpu else 256))[-1]
+        group_size = default_group_size(device)
         if self.image.size < SMALL:
             return {"indexing": "generic", "group_size": group_size, "vector_width": 1, "team_size": 1}
         width = self._width(min(ALIGNMENT // self.image.dtype.itemsize, 8))

@@ -12,7 +12,8 @@ from clgen.kernels import vectors
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results
 from clgen.kernels.product.contraction import Contraction, as_seen_by, inside
-from clgen.kernels.space import Grid, Settings, powers_of_two
+from clgen.kernels.sizing import group_size_up_to, group_sizes
+from clgen.kernels.space import Grid, Settings
 from clgen.layout import Axis, ceil_div, count, dividing_width
 from clgen.plan import Plan
 
@@ -23,14 +24,14 @@ _LITERAL_STRIDE = 4  # up to this, strides are written into the source, which sh
 def grid(device: DeviceInfo, for_weights: bool) -> Grid:
     knobs: dict[str, tuple[int | str, ...]] = {
         "algorithm": ("depthwise",),
-        "group_size": powers_of_two(32, min(device.max_group_size, 512)),
+        "group_size": group_sizes(device),
         "items_per_thread": (1, 2, 4, 8),
     }
     return Grid(knobs | {"groups_per_unit": (1, 2, 4, 8, 16, 32)} if for_weights else knobs)
 
 
 def default(device: DeviceInfo, for_weights: bool) -> Settings:
-    group_size = powers_of_two(1, min(device.max_group_size, 32 if device.is_cpu else 128))[-1]
+    group_size = group_size_up_to(device, 32 if device.is_cpu else 128)
     settings: dict[str, int | str] = {"algorithm": "depthwise", "group_size": group_size, "items_per_thread": 4}
     return settings | {"groups_per_unit": 16} if for_weights else settings
 

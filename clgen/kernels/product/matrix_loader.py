@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access, Loader
+from clgen.kernels.sizing import WARP
 
 LINE_BYTES = 128
 CHUNK_BYTES = 16
 SLAB = 64
-_WARP = 32
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class MatrixLoader(Loader):
         access = Access.of(product, factor, chunk)
         if access.along_depth:
             outer_width, depth_width = 1, access.width
-            outer_lanes = group_size // min(_WARP, tile_depth // depth_width)
+            outer_lanes = group_size // min(WARP, tile_depth // depth_width)
         else:
             is_kept = dtype.itemsize == 2 and access.width > 1
             outer_width, depth_width = (access.width, 1) if is_kept else (1, chunk)
-            outer_lanes = min(_WARP, extent // outer_width)
+            outer_lanes = min(WARP, extent // outer_width)
         widths = outer_width, depth_width
         return cls.covering(kernel, product, factor, access, (extent, tile_depth), widths, outer_lanes, group_size)
 

@@ -11,7 +11,7 @@ from clgen.kernels.product import results, tiled, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.packer import Packer
 from clgen.kernels.space import Grid, Settings, powers_of_two
-from clgen.layout import ceil_div
+from clgen.layout import ceil_div, previous_power_of_two
 from clgen.plan import Plan
 
 # Less makes blocks too small to pay for their packing. It also marks llvmpipe, which cuts long loops short.
@@ -70,7 +70,7 @@ def _serves(product: Contraction, device: DeviceInfo) -> bool:
 
 
 def _vector_bytes(device: DeviceInfo) -> int:
-    return 4 * powers_of_two(4, min(max(device.float_vector_width, 4), 16))[-1]
+    return 4 * previous_power_of_two(min(max(device.float_vector_width, 4), 16))
 
 
 def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:

@@ -12,7 +12,7 @@ from clgen.expressions import Expression, accumulated, generate
 from clgen.kernels import vectors
 from clgen.kernels.builder import KernelBuilder, Walk
 from clgen.kernels.product.contraction import Contraction, as_seen_by
-from clgen.kernels.space import powers_of_two
+from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.views import View
 from clgen.layout import Axis, Operand, ceil_div, count, dense_strides
 from clgen.plan import Launch, Plan
@@ -98,7 +98,7 @@ def finished(launch: Launch, product: Contraction, splits: int, device: DeviceIn
     kernel.input(PARTIALS, len(product.operands), product.accumulator)
     kernel.size("result_count", total)
     kernel.size("splits", splits)
-    group_size = powers_of_two(1, min(device.max_group_size, 256))[-1]
+    group_size = group_size_up_to(device, 256)
     split_lanes = min(8, group_size) if splits >= 32 and not device.is_cpu else 1
     axes = as_seen_by(product.results, [*product.batch, *product.rows, *product.columns])
     addition = kernel.launch(

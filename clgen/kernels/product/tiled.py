@@ -10,11 +10,11 @@ from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access, Loader
+from clgen.kernels.sizing import WARP
 from clgen.kernels.space import Grid, Settings, powers_of_two
 from clgen.layout import ALIGNMENT
 from clgen.plan import Plan
 
-_WARP = 32
 SMALL_ON_CPU = 2**22  # multiply-adds, up to which one shared build is worth more than speed
 
 
@@ -60,13 +60,13 @@ class Tiling:
             in_registers &= staged <= 256
         else:
             in_registers = (sums + staged) * dtype.itemsize <= 640 and self.group_size * sums * dtype.itemsize <= 2**17
-            in_registers &= self.group_size >= min(_WARP, device.max_group_size // 2) and staged <= 48
+            in_registers &= self.group_size >= min(WARP, device.max_group_size // 2) and staged <= 48
         return (
             in_registers
             and self.group_size <= min(device.max_group_size, 512)
             and self.vector_width <= self.item_columns
             and self.patch_columns <= self.group_columns
-            and (self.patch_columns == self.group_columns or self.patch_columns * self.group_rows >= _WARP)
+            and (self.patch_columns == self.group_columns or self.patch_columns * self.group_rows >= WARP)
             and (self.patch_columns >= 4 or self.patch_columns == self.group_columns)
             and local_elements * dtype.itemsize <= device.local_memory
         )
@@ -95,7 +95,7 @@ def grid(dtype: DType, device: DeviceInfo) -> Grid:
         "tile_depth": (4, 8, 16, 32),
         "vector_width": powers_of_two(1, widest),
         "stages": (1, 2),
-        "patch_columns": powers_of_two(1, min(lanes[-1], _WARP)),
+        "patch_columns": powers_of_two(1, min(lanes[-1], WARP)),
         "groups_per_unit": (0, 1, 2, 3, 4, 6, 8, 16),
     }
     return Grid(knobs, lambda settings: Tiling.of(settings).fits(dtype, device))
@@ -168,7 +168,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             ],
             # A CPU broadcasts a scalar from memory for free, but pays to take one out of a vector.
             "row_width": 1 if device.is_cpu else min(tiling.vector_width, tiling.item_rows),
-            "patch_rows": tiling.group_rows if is_one_patch else _WARP // tiling.patch_columns,
+            "patch_rows": tiling.group_rows if is_one_patch else WARP // tiling.patch_columns,
             # Registers cannot be indexed, so a GPU needs every loop unrolled. On a CPU that only slows the build.
             "unroll": "" if device.is_cpu else "#pragma unroll",
             "multiply_add": results.multiply_add,

@@ -11,7 +11,7 @@ from clgen.errors import ProblemError
 from clgen.expressions.evaluation import widen
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
-from clgen.kernels.index.indexed import default_group_size, group_sizes
+from clgen.kernels.sizing import default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.layout import Array, Operand
 from clgen.plan import Plan

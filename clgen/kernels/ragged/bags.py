@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clgen import dtypes
 from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
 from clgen.expressions.evaluation import widen
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
-from clgen.kernels.index.indexed import INDEX_DTYPES, default_group_size, group_sizes
+from clgen.kernels.sizing import default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.kernels.views import View
 from clgen.layout import Array, Axis, Operand, ceil_div, dividing_width
@@ -42,7 +43,7 @@ class BagProblem(Problem):
     template_folders = ("ragged",)
 
     def __post_init__(self) -> None:
-        if self.table.dtype.kind != "float" or len(self.table.shape) != 2 or self.index_dtype not in INDEX_DTYPES:
+        if self.table.dtype.kind != "float" or len(self.table.shape) != 2 or self.index_dtype not in dtypes.INDICES:
             raise ProblemError("bags need a matrix of floats, and indices of int32 or int64")
         if self.mode not in MODES or (self.weighted and self.mode != "sum"):
             raise ProblemError(f"the mode must be one of {', '.join(MODES)}, and sum with weights, not {self.mode!r}")

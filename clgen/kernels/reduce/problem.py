@@ -20,12 +20,20 @@ from clgen.kernels.reduce import passes
 from clgen.kernels.reduce.reducers import WITH_INDEX, Accumulator, results_of
 from clgen.kernels.reduce.reference import conditioned, reduce_rows
 from clgen.kernels.reduce.schedule import Loops
+from clgen.kernels.sizing import SMALL, group_size_up_to, streaming_width
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import ALIGNMENT, Array, Operand, Shape, axes_of, count, dense_strides, merge_axes
+from clgen.layout import (
+    ALIGNMENT,
+    Array,
+    Operand,
+    Shape,
+    axes_of,
+    count,
+    dense_strides,
+    merge_axes,
+    previous_power_of_two,
+)
 from clgen.plan import Plan
-
-# Below this many elements a launch costs more than its work, so what counts is sharing builds.
-SMALL = 2**14
 
 
 def reduced_shape(shape: Sequence[int], dimensions: Sequence[int]) -> Shape:
@@ -172,8 +180,7 @@ class ReduceProblem(Problem):
 
         def fits(settings: Settings) -> bool:
             width, items = int(settings["vector_width"]), int(settings["items_per_thread"])
-            # Every lane of every stream is live at once: in registers, or on a CPU thread's stack.
-            if width * items > max(64 // len(self.inputs), 8):
+            if width * items > self._most_lanes():
                 return False
             return settings["algorithm"] == "serial" or int(settings["group_size"]) <= self._group_limit(width, device)
 
@@ -192,16 +199,15 @@ class ReduceProblem(Problem):
         return Space(*(Grid({**team, **loads, "groups_per_unit": (0, 4, 8, 16, 32)}, fits) for team, loads in parts))
 
     def default(self, device: DeviceInfo) -> Settings:
-        small, budget = math.prod(self.shape) < SMALL, max(64 // len(self.inputs), 8)
-        itemsize = self.loops.lead_operand.dtype.itemsize
-        # A CPU thread takes a whole cache line at a time.
-        width = 1 if small else min((64 if device.is_cpu else ALIGNMENT) // itemsize, powers_of_two(1, budget)[-1], 16)
+        small, budget = math.prod(self.shape) < SMALL, self._most_lanes()
+        dtype = self.loops.lead_operand.dtype
+        width = 1 if small else min(streaming_width(device, dtype), previous_power_of_two(budget))
         if device.is_cpu and self.loops.allows_tail:
-            width = min(width, powers_of_two(1, max(self.length // 4, 1))[-1])
+            width = min(width, previous_power_of_two(max(self.length // 4, 1)))
         while width > 1 and width * self.accumulator.bytes > 128:
             width //= 2
         width = self.loops.width(width, not device.is_cpu)
-        items = min(8 if width * itemsize < ALIGNMENT // 2 else 4, powers_of_two(1, budget // width)[-1])
+        items = min(8 if width * dtype.itemsize < ALIGNMENT // 2 else 4, previous_power_of_two(budget // width))
         if small:  # a CPU would pay more for building the longer kernel than it gains
             items = 1 if device.is_cpu else 4
         loads: Settings = {
@@ -212,8 +218,8 @@ class ReduceProblem(Problem):
         }
         limit = min(device.max_group_size, 256, self._group_limit(width, device))
         if device.is_cpu or limit < 16:
-            return {"algorithm": "serial", "group_size": powers_of_two(1, min(device.max_group_size, 8))[-1], **loads}
-        return {"algorithm": "cooperative", "group_size": powers_of_two(1, limit)[-1], "neighbours": 32, **loads}
+            return {"algorithm": "serial", "group_size": group_size_up_to(device, 8), **loads}
+        return {"algorithm": "cooperative", "group_size": previous_power_of_two(limit), "neighbours": 32, **loads}
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         return passes.plan(self, settings, device)
@@ -262,6 +268,10 @@ class ReduceProblem(Problem):
             resized((37, 2), (523 if many else 33331, 2), False),
             resized((3,), (5,), True),
         ]
+
+    def _most_lanes(self) -> int:
+        """Every lane of every stream is live at once: in registers, or on a CPU thread's stack."""
+        return max(64 // len(self.inputs), 8)
 
     def _group_limit(self, width: int, device: DeviceInfo) -> int:
         """Half of local memory at most, so that two groups fit on a compute unit."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from clgen.device_info import DeviceInfo
 from clgen.kernels import vectors
+from clgen.kernels.sizing import BUSY_UNIT
 from clgen.kernels.space import Settings
 from clgen.layout import Axis, Operand, ceil_div, count, dividing_width, next_power_of_two
 
@@ -17,8 +18,6 @@ from clgen.layout import Axis, Operand, ceil_div, count, dividing_width, next_po
 CHAIN = 32
 # Another launch costs about as much as waiting for this many batches of loads, one after the other.
 LAUNCH_IN_BATCHES = 8
-# The work-items that a GPU's compute unit needs to hide the latency of memory.
-BUSY_UNIT = 1024
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from clgen.errors import ProblemError
 from clgen.expressions.evaluation import convert, widen
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
-from clgen.kernels.index.indexed import default_group_size, group_sizes
 from clgen.kernels.resample.filters import response
+from clgen.kernels.sizing import default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.layout import Array, Operand, axes_of, ceil_div
 from clgen.plan import Plan

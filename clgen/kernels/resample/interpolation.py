@@ -14,9 +14,9 @@ from clgen.errors import ProblemError
 from clgen.expressions.evaluation import widen
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample
-from clgen.kernels.index.indexed import default_group_size
 from clgen.kernels.resample import filters
 from clgen.kernels.resample.separable import Line, Separable, mapped
+from clgen.kernels.sizing import default_group_size
 from clgen.kernels.space import Settings
 from clgen.layout import Array, ceil_div
 from clgen.plan import Plan

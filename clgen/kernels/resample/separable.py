@@ -10,10 +10,9 @@ import numpy as np
 
 from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.kernels.broadcast import SMALL
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass
-from clgen.kernels.index.indexed import default_group_size, group_sizes
+from clgen.kernels.sizing import SMALL, default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.kernels.views import View
 from clgen.layout import Array, Axis, Operand, axes_of, ceil_div, count, dividing_width, merge_axes

@@ -16,11 +16,11 @@ from clgen.errors import ProblemError
 from clgen.expressions import Expression, evaluate
 from clgen.expressions.evaluation import convert, widen
 from clgen.expressions.nodes import check_leaves
-from clgen.kernels.broadcast import SMALL
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.rows import check_dimension, related_shapes, row_axes
 from clgen.kernels.scan.combiners import EXTREMES, OPERATORS, Combiner, reference
+from clgen.kernels.sizing import SMALL, group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.kernels.views import View
 from clgen.layout import Array, Axis, Operand, ceil_div, count, next_power_of_two
@@ -88,7 +88,7 @@ class ScanProblem(Problem):
     def default(self, device: DeviceInfo) -> Settings:
         return {
             "algorithm": "serial" if device.is_cpu else "cooperative",
-            "group_size": powers_of_two(1, min(device.max_group_size, 16 if device.is_cpu else 256))[-1],
+            "group_size": group_size_up_to(device, 16 if device.is_cpu else 256),
             "items_per_thread": 4,
             "groups_per_unit": 1 if device.is_cpu else 4,
         }

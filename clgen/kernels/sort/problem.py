@@ -12,9 +12,10 @@ from clgen.expressions.evaluation import widen
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.rows import check_dimension, related_shapes, row_axes, with_length
+from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.sort.stages import Entries, Stage, stages_for
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import Array, Axis, Operand, ceil_div, count, next_power_of_two
+from clgen.layout import Array, Axis, Operand, ceil_div, count, next_power_of_two, previous_power_of_two
 from clgen.plan import Launch, Plan
 
 _FIRST_SCRATCH = 3
@@ -85,7 +86,7 @@ class SortProblem(Problem):
         )
 
     def default(self, device: DeviceInfo) -> Settings:
-        group_size = powers_of_two(1, min(device.max_group_size, 8 if device.is_cpu else 256))[-1]
+        group_size = group_size_up_to(device, 8 if device.is_cpu else 256)
         if device.is_cpu:
             return {"algorithm": "insertion", "group_size": group_size, "merged_per_thread": 512, "chunk": 16384}
         # Short rows get small tiles, so that there are many groups.
@@ -180,7 +181,7 @@ class SortProblem(Problem):
 
     def _largest_tile(self, device: DeviceInfo) -> int:
         """Drivers take a little local memory for themselves."""
-        return powers_of_two(1, min((device.local_memory - 64) // self._entries.itemsize, 4096))[-1]
+        return previous_power_of_two(min((device.local_memory - 64) // self._entries.itemsize, 4096))
 
     def _axes(self) -> tuple[list[Axis], Axis]:
         return row_axes({"input": self.input, "values": self.values, "indices": self.indices}, self.dimension)

@@ -11,8 +11,8 @@ from clgen.errors import ProblemError
 from clgen.expressions.evaluation import widen
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
-from clgen.kernels.index.indexed import INDEX_DTYPES, default_group_size, group_sizes
 from clgen.kernels.rows import related_shapes
+from clgen.kernels.sizing import default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.layout import Array, Operand, axes_of, ceil_div, merge_axes
 from clgen.plan import Plan
@@ -37,7 +37,7 @@ class SearchProblem(Problem):
     def __post_init__(self) -> None:
         if not self.sequence.shape or not self.output.shape or self.sequence.dtype.kind == "complex":
             raise ProblemError("a search needs real numbers, and a sequence and an output of at least one dimension")
-        if self.output.dtype not in INDEX_DTYPES:
+        if self.output.dtype not in dtypes.INDICES:
             raise ProblemError(f"the output of a search must be int32 or int64, not {self.output.dtype}")
         if self.values and (self.values.dtype, self.values.shape) != (self.sequence.dtype, self.output.shape):
             raise ProblemError("the values of a search must have the sequence's dtype and the output's shape")

@@ -11,7 +11,6 @@ import numpy as np
 
 from clgen import dtypes
 from clgen.dtypes import DType
-from clgen.kernels.index.indexed import as_bits
 from clgen.kernels.space import Settings
 from clgen.layout import ceil_div, next_power_of_two
 
@@ -36,7 +35,7 @@ class Entries:
 
     @property
     def stored(self) -> DType:
-        return as_bits(self.dtype)
+        return self.dtype.as_bits
 
     @property
     def key(self) -> DType:
