@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 MOST_HELD = 4096  # a program that never waits for a result must still get its work done
 
+Action = Callable[[], object]
+
 
 class Backlog:
     """While it holds anything, every later launch joins it, and whatever else needs the queue settles it first.
@@ -15,11 +17,11 @@ class Backlog:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()  # the memory pool's too, since each calls the other
-        self.held: deque[Callable[[], object]] = deque()
+        self.held: deque[tuple[Action, Action]] = deque()
 
-    def hold(self, launch: Callable[[], object]) -> None:
+    def hold(self, launch: Action, build: Action = lambda: None) -> None:
         with self.lock:
-            self.held.append(launch)
+            self.held.append((build, launch))
             if len(self.held) > MOST_HELD:
                 self.settle()
 
@@ -29,9 +31,13 @@ class Backlog:
             return
         with self.lock:
             while self.held:
+                build, launch = self.held[0]
                 try:
-                    self.held[0]()
-                except Exception:  # after Ctrl-C, which mostly comes while a build is awaited, the launch stays
+                    build()
+                except Exception:  # after Ctrl-C the launch stays
                     self.held.popleft()
                     raise
-                self.held.popleft()  # only now, or another thread's launch could overtake it
+                try:
+                    launch()
+                finally:  # even after Ctrl-C, since it may be waiting for the device with its kernels enqueued
+                    self.held.popleft()  # only now, or another thread's launch could overtake it

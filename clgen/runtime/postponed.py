@@ -33,10 +33,14 @@ class Postponed:
         # Memory that is free later may by then be in use at this point of the backlog.
         scratch = list(map(self._device.allocate, self._scratch_bytes))
         reserved = [allocation.address for allocation in scratch]
-        self._device._stream.backlog.hold(partial(self._launch, tuple(addresses), reserved, tuple(scalars)))
+        launch = partial(self._launch, tuple(addresses), reserved, tuple(scalars))
+        self._device._stream.backlog.hold(launch, self._built)
 
+    @reports_driver_errors
     def _built(self) -> Executable:
-        self._executable = self._executable or self._finish()
+        if self._executable is None:
+            forking.enter_driver()  # in a forked child, nobody would end the wait for the build
+            self._executable = self._finish()
         return self._executable
 
     @reports_driver_errors

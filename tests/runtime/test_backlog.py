@@ -1,5 +1,7 @@
 """Launches behind an unbuilt kernel run later, in order, and nothing can tell the difference."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -100,6 +102,18 @@ def test_an_error_is_raised_once_and_an_interrupt_loses_no_launch(device, error,
     with pytest.raises(type(error)):
         device.synchronize()
     np.testing.assert_array_equal(download(device, z.address, COUNT), factor * VALUES)
+
+
+def test_an_interrupt_while_the_device_catches_up_repeats_no_launch(device):
+    x = upload(device, VALUES)
+    postponed(device, scale_plan(COUNT))([x.address, x.address], [2])
+    device._stream.until_flush = 1
+    with (
+        mock.patch.object(device._stream, "checkpoint", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        device.synchronize()
+    np.testing.assert_array_equal(download(device, x.address, COUNT), 2 * VALUES)
 
 
 def test_a_program_that_never_reads_still_runs(device, monkeypatch):

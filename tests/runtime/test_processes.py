@@ -9,10 +9,11 @@ from tests.runtime.plans import run_python
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_only_a_child_forked_before_first_use_may_use_the_device():
     result = run_python("""
-        import os, signal, sys, warnings
+        import os, signal, sys, threading, warnings
         import numpy as np
         from clgen.errors import ClgenError
         from clgen.runtime import open_device
+        from clgen.runtime.postponed import Postponed
         from tests.runtime.plans import SCALE, download, scale_plan, upload
 
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -38,11 +39,11 @@ def test_only_a_child_forked_before_first_use_may_use_the_device():
             lambda: open_device(0), lambda: device.allocate(32), lambda: run([x.address] * 2, [2]),
             lambda: download(device, x.address, 8), lambda: device.write(x.address, np.ones(1)),
             lambda: device.copy(x.address, x.address + 4, 4), lambda: device.build(SCALE),
-            device.synchronize, device.memory.empty_cache,
+            device.synchronize, device.memory.empty_cache, lambda: Postponed(device, (), threading.Event().wait)([]),
         )
         print(download(device, x.address, 1)[0])
     """)
-    assert (result.stdout.split(), result.stderr) == (["ran", *["refused"] * 9, "2.0"], "")
+    assert (result.stdout.split(), result.stderr) == (["ran", *["refused"] * 10, "2.0"], "")
 
 
 def test_a_process_with_no_writable_home_runs_and_exits_with_work_in_flight(tmp_path):
