@@ -2,7 +2,18 @@
 
 from clgen.expressions.code import Code, generate
 from clgen.expressions.evaluation import evaluate
-from clgen.expressions.nodes import Expression, accumulated, apply, constant, counter, element, scalar, walk, where
+from clgen.expressions.nodes import (
+    Expression,
+    accumulated,
+    apply,
+    constant,
+    counter,
+    element,
+    scalar,
+    substitute,
+    walk,
+    where,
+)
 
 __all__ = [
     "Code",
@@ -15,6 +26,7 @@ __all__ = [
     "evaluate",
     "generate",
     "scalar",
+    "substitute",
     "walk",
     "where",
 ]

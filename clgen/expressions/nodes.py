@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Union
 
 from clgen import dtypes
@@ -160,6 +160,27 @@ def walk(roots: Iterable[Expression]) -> list[Expression]:
         else:
             done[pending.pop()] = None
     return list(done)
+
+
+def substitute(roots: Sequence[Expression], replacements: Mapping[Expression, Expression]) -> list[Expression]:
+    """The roots with each replaced node exchanged. What is put in is not searched again."""
+    rebuilt = dict(replacements)
+    for node in walk(roots):
+        if node not in rebuilt:
+            operands = tuple(rebuilt[operand] for operand in node.operands)
+            rebuilt[node] = Expression(node.operator, node.dtype, operands, node.value)
+    return [rebuilt[root] for root in roots]
+
+
+def operators_in(roots: Iterable[Expression]) -> list[str]:
+    """The operator of each computed node."""
+    return [node.operator for node in walk(roots) if node.operands]
+
+
+def summary(roots: Iterable[Expression]) -> str:
+    """The first few distinct operators, for tables. Empty where nothing is computed."""
+    operators = list(dict.fromkeys(operators_in(roots)))
+    return "+".join(operators[:3]) + "…" * (len(operators) > 3)
 
 
 def check_leaves(roots: Iterable[Expression], **available: Iterable[DType]) -> None:

@@ -29,8 +29,8 @@ def real(dtype: DType) -> DType:
 class Operator:
     """An element operator: its C for each kind of dtype, and its meaning in numpy.
 
-    In the C, `{0}`, `{1}` are the operands, `{type}` their C type, `{dtype}` their dtype's name, `{zero}` and
-    `{one}` literals, `{bits}` the width, and `{wrapping}` an unsigned type in which overflow is defined.
+    In the C, `{0}`, `{1}` are the operands, `{type}` their C type, `{zero}` a literal, `{bits}` the width, and
+    `{wrapping}` an unsigned type in which overflow is defined.
     `reference` gets floats widened to 64 bits, and integers as they are.
     """
 
@@ -51,9 +51,7 @@ class Operator:
         return code.format(
             *operands,
             type=dtype.c_type,
-            dtype=dtype.name,
             zero=dtype.zero,
-            one=dtype.one,
             bits=8 * dtype.itemsize,
             wrapping="ulong" if dtype.itemsize == 8 else "uint",
         )

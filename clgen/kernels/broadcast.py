@@ -11,7 +11,7 @@ from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
 from clgen.expressions import Expression, counter, element, evaluate, scalar, walk, where
-from clgen.expressions.nodes import check_leaves, scalar_dtypes
+from clgen.expressions.nodes import check_leaves, operators_in, scalar_dtypes, summary
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
 from clgen.kernels.sizing import SMALL, group_size_up_to
@@ -63,17 +63,15 @@ class BroadcastProblem(Problem):
 
     @property
     def flops(self) -> int:
-        return math.prod(self.shape) * len(self._operators())
+        return math.prod(self.shape) * len(operators_in(self.expressions))
 
     def describe(self) -> str:
-        operators = list(dict.fromkeys(self._operators())) or ["copy" if self.inputs else "fill"]
-        name = "+".join(operators[:3]) + ("…" if len(operators) > 3 else "")
-        return f"{name} {'×'.join(str(axis.size) for axis in self._axes())} {self._layout()}"
+        return f"{self._name()} {'×'.join(str(axis.size) for axis in self._axes())} {self._layout()}"
 
     def shape_class(self) -> ShapeClass:
         size, streams = math.prod(self.shape), len(self.inputs) + len(self.outputs)
         variant = "small" if size < SMALL else self._layout()
-        return ShapeClass(variant, (max(size, 1), streams, 1 + len(self._operators())))
+        return ShapeClass(variant, (max(size, 1), streams, 1 + len(operators_in(self.expressions))))
 
     def space(self, device: DeviceInfo) -> Space:
         group_sizes = powers_of_two(32, min(device.max_group_size, 1024))
@@ -176,8 +174,8 @@ class BroadcastProblem(Problem):
         """A vector never crosses the end of a row. A single row's leftovers are handled apart."""
         return limit if len(axes) == 1 else dividing_width(limit, axes[-1].size)
 
-    def _operators(self) -> list[str]:
-        return [node.operator for node in walk(self.expressions) if node.operands]
+    def _name(self) -> str:
+        return summary(self.expressions) or ("copy" if self.inputs else "fill")
 
     def _layout(self) -> str:
         axes = self._axes()

@@ -1,7 +1,6 @@
 """The random family: broadcast, for expressions that draw random numbers."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +9,9 @@ from clgen import dtypes
 from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType, Number
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, counter, element, scalar, walk
+from clgen.expressions import counter, element, scalar, substitute
 from clgen.expressions import random_distributions as distributions
+from clgen.expressions.nodes import operators_in
 from clgen.expressions.random import WORDS_PER_BLOCK
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.contract import Family, Problem, Sample
@@ -37,11 +37,6 @@ class RandomProblem(BroadcastProblem):
         if self.scalars[:2] != (dtypes.uint64, dtypes.uint64):
             raise ProblemError("the first two scalars of a random problem are its seed and offset, as uint64")
 
-    def describe(self) -> str:
-        kind = "masked" if self.inputs and len(self.outputs) > 1 else "mapped" if self.inputs else "drawn"
-        functions = [name for name in ("log", "cospi", "exp", "tan") if name in self._operators()]
-        return f"{'+'.join([kind, *functions])} {'×'.join(str(axis.size) for axis in self._axes())} {self._layout()}"
-
     def default(self, device: DeviceInfo) -> Settings:
         blocks = self._in_blocks()
         return blocks.default(device) if blocks else super().default(device)
@@ -58,6 +53,11 @@ class RandomProblem(BroadcastProblem):
         for index, dtype in enumerate(self.scalars[2:]):
             scalars.append(0.25 + index / 2 if dtype.is_inexact else sample.scalars[2 + index])
         return replace(sample, scalars=scalars)
+
+    def _name(self) -> str:
+        kind = "masked" if self.inputs and len(self.outputs) > 1 else "mapped" if self.inputs else "drawn"
+        functions = [name for name in ("log", "cospi", "exp", "tan") if name in operators_in(self.expressions)]
+        return "+".join([kind, *functions])
 
     def _in_blocks(self) -> BroadcastProblem | None:
         """The same values, with the innermost axis split into Philox's blocks and their words, if it can be.
@@ -76,16 +76,8 @@ class RandomProblem(BroadcastProblem):
         block = (*(axis.stride("counter0") // WORDS_PER_BLOCK for axis in axes), 0)
         word = (*(0 for _ in axes), 1)
         position = (counter(0) * WORDS_PER_BLOCK) | (counter(1) & WORDS_PER_BLOCK - 1)
-        expressions = _substituted(self.expressions, counter(0), position)
+        expressions = tuple(substitute(self.expressions, {counter(0): position}))
         return BroadcastProblem(expressions, operands[: len(self.inputs)], operands[len(self.inputs) :], (block, word))
-
-
-def _substituted(roots: Sequence[Expression], old: Expression, new: Expression) -> tuple[Expression, ...]:
-    nodes = {old: new}
-    for node in walk(roots):
-        operands = tuple(nodes[operand] for operand in node.operands)
-        nodes.setdefault(node, Expression(node.operator, node.dtype, operands, node.value))
-    return tuple(nodes[root] for root in roots)
 
 
 def _problems(flat: Operand, other: Operand) -> dict[str, Problem]:

@@ -9,8 +9,8 @@ import numpy as np
 from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, evaluate, walk
-from clgen.expressions.nodes import check_leaves, scalar_dtypes
+from clgen.expressions import Expression, evaluate
+from clgen.expressions.nodes import check_leaves, scalar_dtypes, summary
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
 from clgen.kernels.foreach import batches
@@ -71,8 +71,7 @@ class ListMapProblem(Problem):
         return super().bytes + sum(self.sizes) * sum(self.results[index].itemsize for index in self._updated())
 
     def describe(self) -> str:
-        operators = list(dict.fromkeys(node.operator for node in walk(self.expressions) if node.operands)) or ["copy"]
-        return f"{'+'.join(operators[:3])}{'…' * (len(operators) > 3)} {sum(self.sizes)} in {len(self.sizes)} tensors"
+        return f"{summary(self.expressions) or 'copy'} {sum(self.sizes)} in {len(self.sizes)} tensors"
 
     def shape_class(self) -> ShapeClass:
         return ShapeClass("map", (max(sum(self.sizes), 1), len(self.sizes), len(self.sources) + len(self.results)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, accumulated, element, evaluate, scalar, walk
+from clgen.expressions import Expression, accumulated, element, evaluate, scalar, substitute, walk
 from clgen.expressions.evaluation import widen
 from clgen.expressions.nodes import check_leaves, scalar_dtypes
 from clgen.kernels.contract import Problem, Sample, random_scalar, random_values
@@ -16,7 +16,7 @@ from clgen.kernels.norm.normalization import NormBackwardProblem, NormProblem
 from clgen.kernels.norm.problem import RowProblem
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.norm.softmax import SoftmaxBackwardProblem, SoftmaxProblem
-from clgen.kernels.norm.terms import named, substitute
+from clgen.kernels.norm.terms import named
 from clgen.layout import Array, Operand, Shape
 
 Plain = NormProblem | NormBackwardProblem | SoftmaxProblem | SoftmaxBackwardProblem

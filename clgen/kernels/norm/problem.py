@@ -8,14 +8,14 @@ from typing import Any
 
 from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, accumulated, evaluate
+from clgen.expressions import Expression, accumulated, evaluate, substitute
 from clgen.expressions.evaluation import widen
 from clgen.expressions.nodes import check_leaves
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.norm import schedule
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.norm.stages import Planner
-from clgen.kernels.norm.terms import named, substitute
+from clgen.kernels.norm.terms import named
 from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Settings, Space
 from clgen.layout import Array, Operand, Shape

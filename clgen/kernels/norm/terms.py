@@ -1,9 +1,9 @@
-"""Expressions whose leaves go by name, and the two rewritings that the norm kernels need."""
+"""Expressions whose leaves go by name, and the hoisting of their parts that are the same along a row."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from clgen.dtypes import DType
-from clgen.expressions import Expression, walk
+from clgen.expressions import Expression, substitute, walk
 
 
 def named(name: str, dtype: DType) -> Expression:
@@ -13,15 +13,6 @@ def named(name: str, dtype: DType) -> Expression:
 
 def names_in(roots: Iterable[Expression]) -> list[str]:
     return [node.value for node in walk(roots) if node.operator == "element"]
-
-
-def substitute(roots: Sequence[Expression], replacements: Mapping[Expression, Expression]) -> list[Expression]:
-    rebuilt = dict(replacements)
-    for node in walk(roots):
-        if node not in rebuilt:
-            operands = tuple(rebuilt[operand] for operand in node.operands)
-            rebuilt[node] = Expression(node.operator, node.dtype, operands, node.value)
-    return [rebuilt[root] for root in roots]
 
 
 def hoist(roots: Sequence[Expression], varying: Collection[str]) -> tuple[dict[str, Expression], list[Expression]]:

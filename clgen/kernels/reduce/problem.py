@@ -14,7 +14,7 @@ from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
 from clgen.expressions import Expression, counter, element, evaluate, walk
-from clgen.expressions.nodes import check_leaves, scalar_dtypes
+from clgen.expressions.nodes import check_leaves, operators_in, scalar_dtypes
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.reduce import passes
 from clgen.kernels.reduce.reducers import WITH_INDEX, Accumulator, results_of
@@ -278,7 +278,7 @@ class ReduceProblem(Problem):
         return device.local_memory // 2 // (self.accumulator.bytes * (1 if self.loops.is_inner else width))
 
     def _operations(self) -> int:
-        return sum(bool(node.operands) for node in walk((*self.prologues, *self.accumulator.combined)))
+        return len(operators_in((*self.prologues, *self.accumulator.combined)))
 
     def _form(self) -> str:
         form = "inner" if self.loops.is_inner else "outer"

@@ -4,12 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
-from clgen.expressions import accumulated, element
+from clgen.expressions import accumulated, element, substitute
 from clgen.kernels.conv import ConvProblem
 from clgen.kernels.conv.problem import ROLES
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.norm.fused import FusedRowProblem, Plain, streams_of
-from clgen.kernels.norm.terms import substitute
 from clgen.kernels.product.contraction import epilogue_or_sum
 from clgen.kernels.reduce import ReduceProblem, reduced_shape
 from clgen.layout import Operand

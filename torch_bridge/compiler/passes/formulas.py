@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clgen.expressions import Expression, element, walk
+from clgen.expressions import Expression, element, substitute, walk
 from clgen.kernels.broadcast import BroadcastProblem
-from clgen.kernels.norm.terms import substitute
 from clgen.kernels.random import RandomProblem
 from clgen.layout import Shape, dense_strides
 from clgen.runtime.replay import Variable
