@@ -164,6 +164,8 @@ def test_errors():
     compare_errors(torch.index_add, x, 0, index, randn(3, 4), match="Number of indices")
     compare_errors(torch.scatter, x, 0, index[None], x.double(), match="self.dtype to be equal to src.dtype")
     compare_errors(torch.scatter, x.to(torch.int8), 0, index[None], 300)
+    compare_errors(torch.scatter, x.half(), 0, index[None], 1e6)
+    compare_errors(torch.index_fill, x.half(), 0, index, 1e6)
     compare_errors(lambda x, index: x.scatter_(0, index, x), x, index[None])
     compare_errors(lambda x, a, b: x[a, b], x, index, below(3, 3))
     compare_errors(lambda x, index: x[index], randn(0, 2), index)

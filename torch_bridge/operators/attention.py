@@ -14,6 +14,7 @@ from clgen.kernels.random import DRAW
 from clgen.layout import dense_strides
 from torch_bridge import library
 from torch_bridge.generators import next_draw
+from torch_bridge.operators.checks import check_dropout
 from torch_bridge.operators.machinery import Planner, Scalar, aten, composite, operand, planned
 from torch_bridge.operators.random import leaves_after
 
@@ -91,8 +92,7 @@ library.register(BACKWARD, _backward_under_autograd, "AutogradPrivateUse1")
 
 
 def _numbers(query: Tensor, scale: float | None, dropout_p: float, draw: tuple[int, int]) -> Numbers:
-    if not 0 <= dropout_p <= 1:
-        raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {dropout_p}")
+    check_dropout(dropout_p)
     scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
     return (scale, *draw, *dropout_scalars(dropout_p)) if dropout_p else (scale,)
 

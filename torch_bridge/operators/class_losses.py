@@ -8,6 +8,7 @@ from torch import Tensor
 from clgen import dtypes
 from clgen.expressions import counter, where
 from clgen.kernels.index import ClassLossProblem
+from torch_bridge.operators.checks import check_floating
 from torch_bridge.operators.machinery import Leaves, Planner, aten, operand, planned
 
 _REDUCTIONS = ("none", "mean", "sum")  # in the order of torch's numbers for them
@@ -37,8 +38,7 @@ def _checked_targets(name: str, scores: Tensor, targets: Tensor, weights: Tensor
             f"weight tensor should be defined either for all {classes} classes or no classes "
             f"but got weight tensor of shape: {list(weights.shape)}"
         )
-    if not scores.dtype.is_floating_point:
-        raise NotImplementedError(f'"{name}" not implemented for {scores.dtype}')
+    check_floating(name, scores)
     if targets.dtype not in (torch.int64, torch.uint8):
         raise RuntimeError(f"expected target dtype to be Long or Byte, but got {targets.dtype}")
     if weights is not None and weights.dtype != scores.dtype:

@@ -13,6 +13,7 @@ from clgen.dtypes import DType
 from clgen.expressions import Expression, apply, counter, where
 from clgen.layout import ceil_div, dense_strides
 from torch_bridge import state
+from torch_bridge.operators.checks import check_fits
 from torch_bridge.operators.machinery import (
     Leaves,
     Planner,
@@ -30,20 +31,6 @@ def _distinct(tensor: Tensor) -> Tensor:
     """Each place in memory once. Unlike other writes, filling an expanded tensor has a clear meaning."""
     shape = [size if stride else min(size, 1) for size, stride in zip(tensor.shape, tensor.stride(), strict=True)]
     return tensor.as_strided(shape, tensor.stride())
-
-
-def check_fits(plan: Planner, value: Any, dtype: torch.dtype) -> None:
-    """Raises the CPU's error, at each call, for a number that `dtype` cannot hold."""
-    if dtype == torch.bool or not isinstance(value, Scalar) or isinstance(value.example, bool):
-        return
-    limits: Any = torch.finfo(dtype) if dtype.is_floating_point or dtype.is_complex else torch.iinfo(dtype)
-    lowest, highest = limits.min, limits.max
-
-    def check(number: Any) -> None:
-        if type(number) is complex or not lowest <= number <= highest:
-            torch.empty(2, dtype=dtype, device="cpu").fill_(number)
-
-    plan.check(check, value)
 
 
 @planned(aten.fill_.Scalar, aten.fill_.Tensor, scalars=("value",))

@@ -10,7 +10,7 @@ from torch import Tensor
 from clgen.expressions import counter, element
 from clgen.kernels.foreach import ListMapProblem
 from clgen.kernels.index.gather import GatherProblem
-from torch_bridge.operators.factories import check_fits
+from torch_bridge.operators.checks import check_fits
 from torch_bridge.operators.machinery import (
     Planner,
     Scalar,

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from clgen.expressions import Expression, where
+from torch_bridge.operators.checks import check_floating
 from torch_bridge.operators.losses import MEAN, NONE
 from torch_bridge.operators.machinery import Leaves, Planner, aten, composite, planned
 from torch_bridge.operators.reductions.planning import reduce
@@ -14,8 +15,7 @@ def _as_rows(scores: Tensor) -> Tensor:
         raise RuntimeError(
             f"Expected non-empty vector or matrix with optional 0-dim batch size, but got: {list(scores.shape)}"
         )
-    if not scores.dtype.is_floating_point:
-        raise NotImplementedError(f"margin losses are not implemented for {scores.dtype}")
+    check_floating("margin_loss", scores)
     return torch.atleast_2d(scores).to(torch.promote_types(scores.dtype, torch.float32))
 
 

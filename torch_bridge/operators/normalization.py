@@ -7,8 +7,9 @@ from torch import Tensor
 
 from clgen.kernels.norm import NormBackwardProblem, NormProblem
 from clgen.layout import Shape
+from torch_bridge.operators.checks import check_floating, check_gradient
 from torch_bridge.operators.machinery import Planner, Scalar, aten, planned, suggested_format
-from torch_bridge.operators.normalization_plans import check_gradient, parameter_dtype, require_floating, run, shaped
+from torch_bridge.operators.normalization_plans import parameter_dtype, run, shaped
 
 Maybe = Tensor | None
 
@@ -65,7 +66,7 @@ def layer_norm_backward(
     wanted: Sequence[bool],
 ) -> tuple[Maybe, ...]:
     dims, statistic_shape, parameter_shape = _trailing(x, normalized_shape, weight=weight, bias=bias)
-    require_floating("layer_norm_backward", x)
+    check_floating("layer_norm_backward", x)
     check_gradient(gradient, x)
     of_input = plan.empty(x.shape, x.dtype) if wanted[0] else None
     of_weight, of_bias = (
@@ -85,7 +86,7 @@ def rms_norm(
     plan: Planner, x: Tensor, normalized_shape: Sequence[int], weight: Maybe, eps: Scalar | None
 ) -> tuple[Tensor, Tensor]:
     dims, statistic_shape, parameter_shape = _trailing(x, normalized_shape, weight=weight)
-    require_floating("rms_norm", x)
+    check_floating("rms_norm", x)
     dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
     # The CPU computes by element and then makes the result dense in the input's memory format.
     output = plan.empty_like(x, memory_format=suggested_format(x))

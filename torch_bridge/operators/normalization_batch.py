@@ -8,8 +8,9 @@ from torch import Tensor
 
 from clgen.kernels.norm import NormBackwardProblem, NormProblem
 from clgen.layout import Shape
+from torch_bridge.operators.checks import check_gradient
 from torch_bridge.operators.machinery import Planner, Scalar, aten, composite, deliver, planned, suggested_format
-from torch_bridge.operators.normalization_plans import check_gradient, parameter_dtype, run, shaped
+from torch_bridge.operators.normalization_plans import parameter_dtype, run, shaped
 
 Maybe = Tensor | None
 Results = tuple[Tensor, ...]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from clgen.kernels.norm.problem import RowProblem
+from torch_bridge.operators.checks import check_floating
 from torch_bridge.operators.machinery import Planner, operand
 
 Tensors = Mapping[str, Tensor | None]
@@ -34,14 +35,9 @@ def shaped(plan: Planner, shape: Sequence[int], **tensors: Tensor | None) -> dic
     return {name: None if tensor is None else plan.reshape(tensor, shape) for name, tensor in tensors.items()}
 
 
-def require_floating(operator: str, tensor: Tensor) -> None:
-    if not tensor.is_floating_point():
-        raise NotImplementedError(f'"{operator}" not implemented for {tensor.dtype}')
-
-
 def parameter_dtype(operator: str, x: Tensor, *parameters: Tensor | None) -> torch.dtype:
     """The one dtype of the parameters and statistics: the input's, or float32 beside a 16-bit input."""
-    require_floating(operator, x)
+    check_floating(operator, x)
     found = list(dict.fromkeys(parameter.dtype for parameter in parameters if parameter is not None)) or [x.dtype]
     if found != [x.dtype] and (found != [torch.float32] or x.element_size() != 2):
         raise RuntimeError(
@@ -49,10 +45,3 @@ def parameter_dtype(operator: str, x: Tensor, *parameters: Tensor | None) -> tor
             f"or all be float32 for a 16-bit input, but got {', '.join(map(str, found))}"
         )
     return found[0]
-
-
-def check_gradient(gradient: Tensor, like: Tensor) -> None:
-    if gradient.shape != like.shape:
-        raise RuntimeError(f"Expected a gradient of shape {list(like.shape)}, but got {list(gradient.shape)}")
-    if gradient.dtype != like.dtype:
-        raise RuntimeError(f"expected scalar type {like.dtype} but found {gradient.dtype}")

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from clgen.kernels.pool import PoolBackwardProblem, PoolProblem, pooled_size
 from clgen.layout import Shape
+from torch_bridge.operators.checks import check_tensor
 from torch_bridge.operators.machinery import (
     Planner,
     aten,
@@ -97,13 +98,10 @@ class _Pooling:
         return pooled if indices is None else (pooled, indices)
 
     def backward(self, plan: Planner, gradient: Tensor, indices: Tensor | None = None) -> Tensor:
+        check_tensor("grad_output", gradient, self.shape, self.image.dtype)
+        if indices is not None:
+            check_tensor("indices", indices, self.shape, torch.int64)
         inputs = [gradient] if indices is None else [gradient, indices]
-        for tensor, dtype in zip(inputs, (self.image.dtype, torch.int64), strict=False):
-            if tensor.dtype != dtype or tensor.shape != self.shape:
-                raise RuntimeError(
-                    f"{self.name}_backward: expected dtype {dtype} and shape {list(self.shape)}, "
-                    f"but got {tensor.dtype} and {list(tensor.shape)}"
-                )
         result = self._empty(plan, self.image.shape, self.image.dtype)
         if not gradient.numel():
             return plan.fill(result, 0)

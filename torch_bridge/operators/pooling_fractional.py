@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from torch_bridge.operators.checks import check_floating, check_tensor
 from torch_bridge.operators.machinery import aten, composite
 
 
@@ -22,8 +23,7 @@ def _check(image: Tensor, kernel_size: Sequence[int], output_size: Sequence[int]
         )
     if any(count + kernel - 1 > size for size, kernel, count in zip(sizes, kernel_size, output_size, strict=True)):
         raise RuntimeError(f"{name}: pool size {kernel_size} too large for {output_size} outputs of {list(sizes)}")
-    if not image.dtype.is_floating_point:
-        raise NotImplementedError(f'"{name}" not implemented for {image.dtype}')
+    check_floating(name, image)
 
 
 def _starts(samples: Tensor, last: int, count: int) -> Tensor:
@@ -62,11 +62,8 @@ def _declare(rank: int) -> None:
     ) -> Tensor:
         _check(image, kernel_size, output_size, rank)
         shape = (*image.shape[:-rank], *output_size)
-        if gradient.shape != shape or indices.shape != shape:
-            raise RuntimeError(
-                f"fractional_max_pool{rank}d_backward: expected a gradient and indices of shape {list(shape)}, "
-                f"but got {list(gradient.shape)} and {list(indices.shape)}"
-            )
+        check_tensor("grad_output", gradient, shape, image.dtype)
+        check_tensor("indices", indices, shape, torch.int64)
         result = image.new_zeros(image.shape)
         result.flatten(-rank).scatter_add_(-1, indices.flatten(-rank), gradient.flatten(-rank))
         return result

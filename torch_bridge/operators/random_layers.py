@@ -12,6 +12,7 @@ from clgen.expressions import random_distributions as distributions
 from clgen.expressions import where
 from clgen.kernels.random import DRAW
 from torch_bridge.generators import next_draw
+from torch_bridge.operators.checks import check_dropout, check_floating
 from torch_bridge.operators.machinery import (
     Leaves,
     Planner,
@@ -32,8 +33,7 @@ from torch_bridge.tensors import dtype_of
 def native_dropout(x: Tensor, p: float, train: bool | None) -> Any:
     if train is False:
         return x.clone(), torch.ones_like(x, dtype=torch.bool)
-    if not 0 <= p <= 1:
-        raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {p}")
+    check_dropout(p)
     return _dropout(x, 1.0 - p, 0.0 if p == 1 else 1 / (1 - p), next_draw())
 
 
@@ -76,8 +76,7 @@ def rrelu_with_noise(
         )
     if not training:
         return aten.leaky_relu.default(x, (lower + upper) / 2).contiguous()
-    if not x.is_floating_point():
-        raise NotImplementedError(f"rrelu_with_noise is not implemented for {x.dtype}")
+    check_floating("rrelu_with_noise", x)
     if noise.dtype != x.dtype:
         raise RuntimeError(f"expected noise of scalar type {x.dtype} but found {noise.dtype}")
     if not lower <= upper:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch._C import Generator
 
 from torch_bridge import state
+from torch_bridge.operators.checks import check_floating
 from torch_bridge.operators.machinery import aten, composite
 
 _SMALL_MEAN = 10  # below it, Hörmann's envelopes do not hold, and counting events is quick
@@ -17,8 +18,7 @@ _SMALL_MEAN = 10  # below it, Hörmann's envelopes do not hold, and counting eve
 
 def _precise(name: str, parameter: Tensor) -> Tensor:
     """The acceptance tests subtract large logarithms from each other."""
-    if not parameter.is_floating_point():
-        raise NotImplementedError(f"{name} is not implemented for {parameter.dtype}")
+    check_floating(name, parameter)
     return parameter.to(torch.float64 if state.device().info.has_float64 else torch.float32)
 
 

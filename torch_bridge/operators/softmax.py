@@ -5,8 +5,9 @@ from torch import Tensor
 
 from clgen.kernels.norm import SoftmaxBackwardProblem, SoftmaxProblem
 from clgen.layout import Shape
+from torch_bridge.operators.checks import check_floating, check_gradient
 from torch_bridge.operators.machinery import Planner, aten, planned, wrap_dim
-from torch_bridge.operators.normalization_plans import check_gradient, require_floating, run
+from torch_bridge.operators.normalization_plans import run
 
 
 def _dims(x: Tensor, dim: int) -> Shape:
@@ -19,7 +20,7 @@ def _forward(plan: Planner, kind: str, x: Tensor, dim: int, widens: bool) -> Ten
         raise RuntimeError(f"half_to_float needs a 16-bit floating-point input, but got {x.dtype}")
     output = plan.empty(x.shape, torch.float32 if widens else x.dtype)
     if x.numel():
-        require_floating(kind, x)
+        check_floating(kind, x)
         run(plan, SoftmaxProblem, {"input": x, "output": output}, dims=dims, kind=kind)
     return output
 
@@ -32,7 +33,7 @@ def _backward(
     was_widened = output.dtype == torch.float32 and input_dtype in (torch.float16, torch.bfloat16)
     result = plan.empty(output.shape, input_dtype if was_widened else output.dtype)
     if output.numel():
-        require_floating("softmax_backward", output)
+        check_floating("softmax_backward", output)
         tensors = {"output": output, "output_gradient": gradient, "input_gradient": result}
         run(plan, SoftmaxBackwardProblem, tensors, dims=dims, logarithmic=logarithmic)
     return result

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_bridge.operators.checks import check_fits
 from torch_bridge.operators.indexing import steps
 from torch_bridge.operators.indexing.steps import Update, at_least_1d, table_along, updating
 from torch_bridge.operators.machinery import (
@@ -69,7 +70,7 @@ def _scatter(
         _check_index(name, index, source, "src")
         source = source.as_strided(index.shape, source.stride())
     else:
-        steps.check_number(plan, source, x.dtype)
+        check_fits(plan, source, x.dtype)
     table = table_along(at_least_1d(result), dim, index.shape)
     steps.scatter(plan, name, table, [index], index.shape, source, deterministic=update.deterministic, **options)
     return result

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_bridge.operators.checks import check_fits
 from torch_bridge.operators.indexing import steps
 from torch_bridge.operators.indexing.steps import Update, at_least_1d, table_along, updating
 from torch_bridge.operators.machinery import Planner, aten, planned, wrap_dim
@@ -89,7 +90,7 @@ def index_fill(plan: Planner, update: Update, x: Tensor, dim: int, index: Tensor
     if index.dim() > 1:
         raise RuntimeError("Index has to be a vector/scalar")
     if not isinstance(value, Tensor):
-        steps.check_number(plan, value, x.dtype)
+        check_fits(plan, value, x.dtype)
     elif value.dim():
         raise RuntimeError(
             f"index_fill_ only supports a 0-dimensional value tensor, but got tensor with {value.dim()} dimension(s)."

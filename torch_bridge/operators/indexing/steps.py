@@ -70,11 +70,6 @@ def check_source_dtype(name: str, x: Tensor, source: Tensor) -> None:
         raise RuntimeError(f"{name}(): Expected self.dtype to be equal to src.dtype, not {x.dtype} and {source.dtype}")
 
 
-def check_number(plan: Planner, value: Any, dtype: torch.dtype) -> None:
-    """Refuses, with torch's own error, a number that overflows `dtype`."""
-    plan.check(torch.empty(1, dtype=dtype, device="cpu").fill_, value)
-
-
 @dataclass(frozen=True, eq=False)
 class Update:
     """How an operator that changes some elements of its first argument was called."""

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from clgen.kernels.resample import GridSampleProblem
+from torch_bridge.operators.checks import check_floating, check_tensor
 from torch_bridge.operators.machinery import Planner, aten, composite, operand, planned
-from torch_bridge.operators.resampling.checks import check_floating, check_gradient
 
 # In the order of torch's numbers for them.
 _FILTERS = ("linear", "nearest", "cubic")
@@ -53,7 +53,7 @@ def _backward(
     wants_image: bool,
 ) -> tuple[Tensor | None, Tensor]:
     options = _checked(rank, image, grid, mode, padding, align_corners)
-    check_gradient("grid_sampler_backward", gradient, (*image.shape[:2], *grid.shape[1:-1]), image.dtype)
+    check_tensor("grad_output", gradient, (*image.shape[:2], *grid.shape[1:-1]), image.dtype)
     shared, image_gradient = (operand(grid), operand(gradient)), None
     if wants_image:
         totals = plan.fill(plan.empty(image.shape, torch.promote_types(image.dtype, torch.float32)), 0)

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from clgen.kernels.resample import InterpolationProblem
 from clgen.layout import Shape
+from torch_bridge.operators.checks import check_floating, check_tensor
 from torch_bridge.operators.machinery import Planner, aten, format_strides, on_cpu, operand, planned, suggested_format
-from torch_bridge.operators.resampling.checks import check_floating, check_gradient, result_shape
+from torch_bridge.operators.resampling.shapes import result_shape
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class _Resizing:
     def backward(
         self, plan: Planner, gradient: Tensor, sizes: Sequence[int], shape: Sequence[int], *options: Any
     ) -> Tensor:
-        check_gradient(f"{self.name}_backward", gradient, self._shape(shape, sizes, options), gradient.dtype)
+        check_tensor("grad_output", gradient, self._shape(shape, sizes, options), gradient.dtype)
         check_floating(f"{self.name}_backward", gradient)
         memory_format = suggested_format(gradient) if self.backward_keeps_format else None
         result = plan.empty(shape, gradient.dtype, format_strides(shape, memory_format))

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from clgen.kernels.resample import PaddingProblem
+from torch_bridge.operators.checks import check_tensor
 from torch_bridge.operators.machinery import Planner, aten, format_strides, on_cpu, operand, planned, suggested_format
-from torch_bridge.operators.resampling.checks import check_gradient, result_shape
+from torch_bridge.operators.resampling.shapes import result_shape
 
 
 def _declare(name: str, mode: str, rank: int) -> None:
@@ -30,7 +31,7 @@ def _declare(name: str, mode: str, rank: int) -> None:
     @planned(getattr(aten, f"{name}_backward").default)
     def pad_backward(plan: Planner, gradient: Tensor, image: Tensor, padding: Sequence[int]) -> Tensor:
         shape = result_shape(overload, image.shape, rank + 2, padding)
-        check_gradient(f"{name}_backward", gradient, shape, image.dtype)
+        check_tensor("grad_output", gradient, shape, image.dtype)
         return run(plan, gradient, empty(plan, image, image.shape), padding, backward=True)
 
 

@@ -1,4 +1,4 @@
-"""Checks that the resampling operators share."""
+"""The shapes of results, which torch's CPU operators supply."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,16 +19,3 @@ def result_shape(operator: Callable[..., Tensor], shape: Sequence[int], batched_
     images = torch.empty((0, *shape[len(batch) :]), dtype=torch.float32, device="cpu")
     with torch._C._DisableAutocast():
         return (*batch, *operator(images, *options).shape[1:])
-
-
-def check_gradient(name: str, gradient: Tensor, shape: Sequence[int], dtype: torch.dtype) -> None:
-    if gradient.shape != tuple(shape) or gradient.dtype != dtype:
-        raise RuntimeError(
-            f"{name}: expected grad_output of dtype {dtype} and shape {list(shape)}, "
-            f"but got {gradient.dtype} and {list(gradient.shape)}"
-        )
-
-
-def check_floating(name: str, tensor: Tensor) -> None:
-    if not tensor.dtype.is_floating_point:
-        raise NotImplementedError(f'"{name}" not implemented for {tensor.dtype}')
