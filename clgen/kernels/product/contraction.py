@@ -50,6 +50,10 @@ class Contraction:
     def sizes(self) -> tuple[int, int, int, int]:
         return count(self.batch), count(self.rows), count(self.columns), count(self.depth)
 
+    @property
+    def result_axes(self) -> list[Axis]:
+        return [*self.batch, *self.rows, *self.columns]
+
     def transposed(self) -> "Contraction":
         return replace(
             self, rows=self.columns, columns=self.rows, row_factor=self.column_factor, column_factor=self.row_factor
@@ -62,7 +66,7 @@ class Contraction:
 
     def windows_of(self, factor: str) -> list[Window]:
         """The factor's windows that some index really leaves. Without padding there is none."""
-        axes = [*self.batch, *self.rows, *self.columns, *self.depth]
+        axes = [*self.result_axes, *self.depth]
 
         def is_left(window: Window) -> bool:
             reaches = [axis.stride(window.name) * (axis.size - 1) for axis in axes]
@@ -75,16 +79,23 @@ class Contraction:
     def with_windows(self, factor: str) -> list[str]:
         return [factor, *(window.name for window in self.windows_of(factor))]
 
+    def factor_axes(self, factor: str) -> tuple[list[Axis], list[Axis]]:
+        """Those of its rows or columns, and those of the depth, as the factor and its windows see them."""
+        views = self.with_windows(factor)
+        outer = self.rows if factor == self.row_factor else self.columns
+        return as_seen_by(views, outer), as_seen_by(views, self.depth)
+
     def vector_width(self, view: str, along: Axis, others: Iterable[Axis], limit: int) -> int:
         """The widest aligned run of the view along an axis that lies wholly inside or outside each window."""
         operand = self.operands[view]
-        if not operand.aligned or along.stride(view) != 1 or any(along.stride(w.name) for w in self.windows_of(view)):
+        crosses_window = any(along.stride(window.name) for window in self.windows_of(view))
+        if not operand.aligned or along.stride(view) != 1 or crosses_window:
             return 1
         return dividing_width(limit, along.size, self.starts.get(view, 0), *(axis.stride(view) for axis in others))
 
     def builder(self, name: str, device: DeviceInfo, views: Iterable[str], *extents: int) -> KernelBuilder:
         """A kernel that has the named operands' pointers, the windows' limits and the epilogue's scalars."""
-        axes = [*self.batch, *self.rows, *self.columns, *self.depth]
+        axes = [*self.result_axes, *self.depth]
         # Offsets are formed before the windows are checked, so they reach into the padding.
         reach = max(
             abs(self.starts.get(view, 0)) + sum(abs(axis.stride(view)) * (axis.size - 1) for axis in axes)

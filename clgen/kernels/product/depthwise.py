@@ -107,7 +107,7 @@ def _factor_views(product: Contraction) -> list[str]:
 def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
     """The forward pass or the data gradient: the taps are the depth."""
     views, group_size = _factor_views(product), int(settings["group_size"])
-    axes = as_seen_by([*views, *product.results], [*product.batch, *product.rows, *product.columns], "output")
+    axes = as_seen_by([*views, *product.results], product.result_axes, "output")
     if not count(axes):
         return Plan()
     steps, run = _in_runs(axes, int(settings["items_per_thread"]))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-from clgen.dtypes import DType
-from clgen.kernels.builder import KernelBuilder, Walk
-from clgen.kernels.product.contraction import Contraction, Window, as_seen_by
+from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.product.contraction import Contraction, as_seen_by
+from clgen.kernels.product.factor import Factor
 from clgen.layout import Axis
 
 _SECTOR = 8  # elements that memory delivers at once
@@ -13,42 +13,32 @@ _SECTOR = 8  # elements that memory delivers at once
 
 @dataclass(frozen=True)
 class Access:
-    """A factor's axes, and the direction in which it is read. "Outer" stands for its rows or its columns."""
+    """The direction in which a factor is read, and how much at once."""
 
-    outer: list[Axis]
-    depth: list[Axis]
     along_depth: bool
     width: int  # elements in one load
 
     @classmethod
     def of(cls, product: Contraction, factor: str, width_limit: int) -> "Access":
-        views = product.with_windows(factor)
-        outer = as_seen_by(views, product.rows if factor == product.row_factor else product.columns)
-        depth = as_seen_by(views, product.depth)
+        outer, depth = product.factor_axes(factor)
 
         def useful_share(axis: Axis) -> float:
             return min(axis.size, _SECTOR) / min(abs(axis.stride(factor)) or _SECTOR, _SECTOR)
 
         along_depth = useful_share(depth[-1]) > useful_share(outer[-1])
         *others, along = [*outer, *depth] if along_depth else [*depth, *outer]
-        others += as_seen_by(views, product.batch)
-        return cls(outer, depth, along_depth, product.vector_width(factor, along, others, width_limit))
+        others += as_seen_by(product.with_windows(factor), product.batch)
+        return cls(along_depth, product.vector_width(factor, along, others, width_limit))
 
 
 @dataclass(frozen=True)
-class Loader:
+class Loader(Factor):
     """Work-items form a grid of `outer_lanes` by `depth_lanes` loads, which steps across the tile.
 
     The grid is as deep as the tile where the group is large enough. Then each work-item needs the depth's
     coordinates once a tile, and the outer coordinates once in all.
     """
 
-    name: str
-    dtype: DType
-    windows: list[Window]
-    outer: Walk
-    depth: Walk
-    along_depth: bool
     extent: int  # of the tile, along the outer index
     outer_width: int
     depth_width: int
@@ -90,19 +80,18 @@ class Loader:
     ) -> Self:
         """`tile` and a load's `widths` are along the outer index and along the depth."""
         depth_lanes = group_size // outer_lanes
-        return cls(
+        return cls.named(
+            kernel,
+            product,
             factor,
-            product.operands[factor].dtype,
-            product.windows_of(factor),
-            kernel.walk(f"{factor}_outer", access.outer),
-            kernel.walk(f"{factor}_depth", access.depth),
             access.along_depth,
-            tile[0],
-            *widths,
-            outer_lanes,
-            depth_lanes,
-            max(tile[0] // (outer_lanes * widths[0]), 1),
-            tile[1] // (depth_lanes * widths[1]),
+            extent=tile[0],
+            outer_width=widths[0],
+            depth_width=widths[1],
+            outer_lanes=outer_lanes,
+            depth_lanes=depth_lanes,
+            outer_steps=max(tile[0] // (outer_lanes * widths[0]), 1),
+            depth_steps=tile[1] // (depth_lanes * widths[1]),
         )
 
     @property

@@ -6,6 +6,7 @@ from clgen.device_info import DeviceInfo
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results, tiles
 from clgen.kernels.product.contraction import Contraction
+from clgen.kernels.product.factor import factor_walks
 from clgen.kernels.product.loader import Access
 from clgen.kernels.space import Grid, Settings, powers_of_two
 from clgen.layout import ALIGNMENT, ceil_div
@@ -82,15 +83,15 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
     )
 
     def context_of(kernel: KernelBuilder, product: Contraction) -> dict[str, Any]:
-        accesses = {factor: Access.of(product, factor, 1) for factor in extents}
+        walks = {factor: factor_walks(kernel, product, factor) for factor in extents}
         return {
             "matrix": matrix,
             "vector": vector,
             "count": count,
             "stored": product.operands[matrix].dtype,
             "side": "row" if matrix == product.row_factor else "column",
-            "outer": {name: kernel.walk(f"{name}_outer", each.outer) for name, each in accesses.items()},
-            "deep": {name: kernel.walk(f"{name}_depth", each.depth) for name, each in accesses.items()},
+            "outer": {factor: outer for factor, (outer, _) in walks.items()},
+            "deep": {factor: depth for factor, (_, depth) in walks.items()},
             "access": access,
             "depth_lanes": depth_lanes,
             "in_flight": _LOADS_IN_FLIGHT,

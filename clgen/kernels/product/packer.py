@@ -3,22 +3,16 @@
 from dataclasses import dataclass
 
 from clgen import dtypes
-from clgen.dtypes import DType
-from clgen.kernels.builder import KernelBuilder, Walk
-from clgen.kernels.product.contraction import Contraction, Window, as_seen_by
+from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.product.contraction import Contraction, as_seen_by
+from clgen.kernels.product.factor import Factor
 from clgen.layout import Axis
 
 
 @dataclass(frozen=True)
-class Packer:
+class Packer(Factor):
     """A run is cut into segments, whose elements lie `step` apart. With a step of 0 they are gathered one by one."""
 
-    name: str
-    dtype: DType
-    windows: list[Window]
-    outer: Walk
-    depth: Walk
-    along_depth: bool
     step: int
     width: int
 
@@ -35,18 +29,8 @@ class Packer:
             return min(loads, gathering) + transposing, along_depth, step if loads < gathering else 0
 
         _, along_depth, step = min(reading(list(outer), False), reading(list(product.depth), True))
-        views, operand = product.with_windows(factor), product.operands[factor]
-        kernel.size(f"{factor}_span", operand.span)
-        return cls(
-            factor,
-            operand.dtype,
-            product.windows_of(factor),
-            kernel.walk(f"{factor}_outer", as_seen_by(views, outer)),
-            kernel.walk(f"{factor}_depth", as_seen_by(views, product.depth)),
-            along_depth,
-            step,
-            width,
-        )
+        kernel.size(f"{factor}_span", product.operands[factor].span)
+        return cls.named(kernel, product, factor, along_depth, step=step, width=width)
 
     @property
     def views(self) -> list[str]:

@@ -71,8 +71,7 @@ def multiply_add(dtype: DType, total: str, left: str, right: str) -> str:
 
 def with_partials(product: Contraction) -> Contraction:
     """The product, with the strides of one split's partial sums added to its axes."""
-    axes = [*product.batch, *product.rows, *product.columns]
-    strides = iter(dense_strides([axis.size for axis in axes]))
+    strides = iter(dense_strides([axis.size for axis in product.result_axes]))
 
     def extended(group: Sequence[Axis]) -> list[Axis]:
         return [Axis(axis.size, {**axis.strides, PARTIALS: next(strides)}) for axis in group]
@@ -83,7 +82,7 @@ def with_partials(product: Contraction) -> Contraction:
 
 
 def partial_count(product: Contraction) -> int:
-    return count([*product.batch, *product.rows, *product.columns])
+    return count(product.result_axes)
 
 
 def most_splits(product: Contraction, device: DeviceInfo) -> int:
@@ -100,7 +99,7 @@ def finished(launch: Launch, product: Contraction, splits: int, device: DeviceIn
     kernel.size("splits", splits)
     group_size = group_size_up_to(device, 256)
     split_lanes = min(8, group_size) if splits >= 32 and not device.is_cpu else 1
-    axes = as_seen_by(product.results, [*product.batch, *product.rows, *product.columns])
+    axes = as_seen_by(product.results, product.result_axes)
     addition = kernel.launch(
         "product/add_partials.mako",
         ceil_div(total, group_size // split_lanes),
