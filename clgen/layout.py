@@ -25,6 +25,22 @@ def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> S
     return tuple(strides)
 
 
+def reduced_shape(shape: Sequence[int], dimensions: Sequence[int]) -> Shape:
+    return tuple(1 if dimension in dimensions else size for dimension, size in enumerate(shape))
+
+
+def related_shape(shape: Shape, sizes: Sequence[int], order: Sequence[int] | None = None) -> Shape:
+    """The dimensions above size 1 get `sizes`, from the innermost in `order` on. All others have size 1."""
+    long = [dimension for dimension in (range(len(shape)) if order is None else order) if shape[dimension] > 1]
+    chosen = dict(zip(reversed(long), sizes, strict=False))
+    return tuple(chosen.get(dimension, 1) for dimension in range(len(shape)))
+
+
+def fitted_shape(shape: Shape, whole: Shape) -> Shape:
+    """The shape that broadcasts to `whole` along the dimensions that `shape` broadcasts along."""
+    return tuple(new if old > 1 else 1 for old, new in zip(shape, whole[len(whole) - len(shape) :], strict=True))
+
+
 @dataclass(frozen=True)
 class Operand:
     """A view, without its address. Strides count elements. `aligned` promises an address that 16 bytes divide."""

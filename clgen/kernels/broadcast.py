@@ -4,20 +4,31 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from clgen import dtypes
 from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
 from clgen.expressions import Expression, counter, element, evaluate, scalar, walk, where
 from clgen.expressions.nodes import check_leaves, operators_in, scalar_dtypes, summary
+from clgen.kernels import counters
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
 from clgen.kernels.sizing import SMALL, group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.kernels.views import View
-from clgen.layout import ALIGNMENT, Array, Axis, Operand, Shape, axes_of, ceil_div, count, dividing_width, merge_axes
+from clgen.layout import (
+    ALIGNMENT,
+    Array,
+    Axis,
+    Operand,
+    Shape,
+    axes_of,
+    ceil_div,
+    count,
+    dividing_width,
+    merge_axes,
+    related_shape,
+)
 from clgen.plan import Plan
 
 
@@ -42,8 +53,7 @@ class BroadcastProblem(Problem):
             raise ProblemError("broadcast needs at least one output, and one expression for each")
         if any(output.shape != self.shape for output in self.outputs):
             raise ProblemError(f"the outputs of broadcast differ in shape: {[output.shape for output in self.outputs]}")
-        if any(len(weights) != len(self.shape) for weights in self.counters):
-            raise ProblemError(f"a counter needs a weight for each of the {len(self.shape)} dimensions")
+        counters.check(self.counters, self.shape)
         for operand in self.inputs:
             operand.broadcast_to(self.shape)
         check_leaves(
@@ -108,13 +118,9 @@ class BroadcastProblem(Problem):
         *outer, inner = axes
         width = self._width(axes, int(settings["vector_width"]))
         steps = [*outer, inner.in_steps_of(width)]
-        reaches = (
-            sum(abs(weight) * size for weight, size in zip(weights, self.shape, strict=True))
-            for weights in self.counters
-        )
+        reaches = counters.reaches(self.counters, self.shape)
         kernel = KernelBuilder("broadcast", device, list(operands.values()), *reaches)
-        for slot, (name, operand) in enumerate(operands.items()):
-            (kernel.input if slot < len(self.inputs) else kernel.output)(name, slot, operand.dtype)
+        kernel.operands(operands, len(self.inputs))
         kernel.scalars(self.scalars)
         kernel.size("vector_count", count(steps))
         kernel.size("element_count", count(axes))
@@ -139,20 +145,11 @@ class BroadcastProblem(Problem):
         return Plan((launch,))
 
     def reference(self, sample: Sample) -> Sequence[Array]:
-        coordinates = np.indices(self.shape, sparse=True)
-        counters = {
-            f"counter{index}": sum(weight * along for weight, along in zip(weights, coordinates, strict=True))
-            for index, weights in enumerate(self.counters)
-        }
-        return evaluate(self.expressions, sample.leaves() | counters)
+        return evaluate(self.expressions, sample.leaves() | counters.leaves(self.counters, self.shape))
 
     def variations(self) -> Sequence[Problem]:
         def resized(sizes: Sequence[int], aligned: bool) -> "BroadcastProblem":
-            shape = [1] * len(self.shape)
-            for dimension, size in zip(
-                [d for d in self.outputs[0].order[::-1] if self.shape[d] > 1], sizes, strict=False
-            ):
-                shape[dimension] = size
+            shape = related_shape(self.shape, sizes, self.outputs[0].order)
             inputs = tuple(operand.broadcast_to(self.shape).resized(shape, aligned) for operand in self.inputs)
             return replace(
                 self, inputs=inputs, outputs=tuple(output.resized(shape, aligned) for output in self.outputs)
@@ -166,7 +163,7 @@ class BroadcastProblem(Problem):
 
     def _axes(self) -> list[Axis]:
         strides = {name: operand.strides for name, operand in self._operands().items()}
-        strides |= {f"counter{index}": weights for index, weights in enumerate(self.counters)}
+        strides |= counters.strides(self.counters)
         return merge_axes(axes_of(self.shape, strides), order_by="output0")
 
     @staticmethod

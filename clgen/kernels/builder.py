@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mako.template import Template
@@ -46,6 +46,11 @@ class KernelBuilder:
     def output(self, name: str, slot: int, dtype: DType) -> str:
         declaration = f"__global {dtype.storage_type} *{name}, const ulong {name}_offset"
         return self._declare(name, declaration, Pointer(slot, dtype.itemsize))
+
+    def operands(self, operands: Mapping[str, Operand], input_count: int) -> None:
+        """A call's operands by name, in the order of its addresses."""
+        for slot, (name, operand) in enumerate(operands.items()):
+            (self.input if slot < input_count else self.output)(name, slot, operand.dtype)
 
     def unshifted(self, name: str, slot: int | None, dtype: DType, is_output: bool) -> None:
         """A buffer to which the template itself adds `{name}_offset`. With no slot it is null."""

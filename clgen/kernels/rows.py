@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from clgen.errors import ProblemError
-from clgen.layout import Axis, Operand, Shape, axes_of, merge_axes
+from clgen.layout import Axis, Operand, Shape, axes_of, merge_axes, related_shape
 
 
 def check_dimension(shape: Shape, dimension: int) -> None:
@@ -25,9 +25,6 @@ def row_axes(operands: Mapping[str, Operand], dimension: int) -> tuple[list[Axis
 
 def related_shapes(shape: Shape, dimension: int) -> list[tuple[Shape, bool]]:
     """Small shapes of the same rank, and whether each is aligned: short, middling and long rows."""
-    others = [at for at, size in enumerate(shape) if size > 1 and at != dimension]
-    relatives = []
-    for length, sizes, aligned in [(5, (131, 3), False), (1, (3,), True), (300, (7, 2), False), (33004, (2,), True)]:
-        chosen = {dimension: length, **dict(zip(others[::-1], sizes, strict=False))}
-        relatives.append((tuple(chosen.get(at, 1) for at in range(len(shape))), aligned))
-    return relatives
+    others = with_length(shape, dimension, 1)
+    cases = [(5, (131, 3), False), (1, (3,), True), (300, (7, 2), False), (33004, (2,), True)]
+    return [(with_length(related_shape(others, sizes), dimension, length), aligned) for length, sizes, aligned in cases]

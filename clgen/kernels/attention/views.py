@@ -25,8 +25,7 @@ class Views:
     def __init__(self, name: str, problem: Attention, device: DeviceInfo, scratch: Mapping[str, int]) -> None:
         self._name, self._problem, self._operands = name, problem, problem.read | problem.written
         kernel = KernelBuilder(f"attention_{name}", device, [], *scratch.values(), *self._extents())
-        for slot, (label, operand) in enumerate(self._operands.items()):
-            (kernel.input if label in problem.read else kernel.output)(label, slot, operand.dtype)
+        kernel.operands(self._operands, len(problem.read))
         for slot, label in enumerate(scratch, len(self._operands)):
             kernel.output(label, slot, problem.query.dtype.compute)
         for index, dtype in enumerate(problem.scalars):

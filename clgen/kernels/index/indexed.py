@@ -9,7 +9,7 @@ import numpy as np
 from clgen import dtypes
 from clgen.errors import ProblemError
 from clgen.kernels.builder import KernelBuilder
-from clgen.layout import Array, Axis, Operand, Shape, axes_of, dividing_width
+from clgen.layout import Array, Axis, Operand, Shape, axes_of, dividing_width, fitted_shape, related_shape
 
 
 @dataclass(frozen=True)
@@ -76,20 +76,14 @@ class Indexed:
 
     def resized(self, sizes: Shape, aligned: bool) -> tuple["Indexed", Callable[[Operand], Operand]]:
         """A small relative whose last long dimensions have `sizes`, and a way to resize other operands to fit it."""
-        shape = [1] * len(self.shape)
-        long = [at for at, size in enumerate(self.shape) if size > 1]
-        for at, size in zip(long[::-1], sizes, strict=False):
-            shape[at] = size
-
-        def shrunk(own: Shape) -> Shape:
-            return tuple(new if old > 1 else 1 for old, new in zip(own, shape[len(shape) - len(own) :], strict=True))
+        shape = related_shape(self.shape, sizes)
 
         def fit(operand: Operand) -> Operand:
-            return operand.resized(shrunk(operand.shape), aligned)
+            return operand.resized(fitted_shape(operand.shape, shape), aligned)
 
-        table = (*(min(size, 7) for size in self.sizes), *shrunk(self.table.shape[len(self.indices) :]))
+        table = (*(min(size, 7) for size in self.sizes), *fitted_shape(self.table.shape[len(self.indices) :], shape))
         indices = tuple(map(fit, self.indices))
-        return Indexed(self.table.resized(table, aligned), indices, tuple(shape), self.wraps), fit
+        return Indexed(self.table.resized(table, aligned), indices, shape, self.wraps), fit
 
     def relatives(self) -> list[tuple["Indexed", Callable[[Operand], Operand]]]:
         return [self.resized((48, 37, 3), True), self.resized((131, 7, 5), False), self.resized((3,), True)]

@@ -13,13 +13,10 @@ import numpy as np
 from clgen import dtypes
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
+from clgen.expressions.evaluation import widen
 from clgen.kernels.contract import Sample
 from clgen.kernels.linalg.problem import MatrixProblem, dominant, matrices
 from clgen.layout import Array, Operand, Shape
-
-
-def _precise(values: Array) -> Array:
-    return values.astype(np.result_type(values, np.float64))
 
 
 def _require_tall(problem: MatrixProblem) -> None:
@@ -51,7 +48,7 @@ class CholeskyProblem(MatrixProblem):
         return Sample([], updated={0: dominant(self.matrix, generator), 1: np.zeros(self.batch, np.int32)})
 
     def reference(self, sample: Sample) -> Sequence[Array]:
-        return [np.linalg.cholesky(_precise(sample.updated[0])), np.zeros(self.batch, np.int32)]
+        return [np.linalg.cholesky(widen(sample.updated[0])), np.zeros(self.batch, np.int32)]
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,7 @@ class LuProblem(MatrixProblem):
         return Sample([], updated={0: values, 2: np.zeros(self.batch, np.int32)})
 
     def reference(self, sample: Sample) -> Sequence[Array]:
-        packed, pivots = _precise(sample.updated[0]), np.empty(self.pivots.shape, np.int32)
+        packed, pivots = widen(sample.updated[0]).copy(), np.empty(self.pivots.shape, np.int32)
         for position in np.ndindex(self.batch):
             matrix = packed[position]
             for step in range(self.columns):
@@ -119,5 +116,5 @@ class QrProblem(MatrixProblem):
         return Sample([], updated={0: dominant(self.matrix, generator)})
 
     def reference(self, sample: Sample) -> Sequence[Array]:
-        transposed, scales = np.linalg.qr(_precise(sample.updated[0]), mode="raw")
+        transposed, scales = np.linalg.qr(widen(sample.updated[0]), mode="raw")
         return [transposed.swapaxes(-1, -2), scales]

@@ -9,16 +9,16 @@ from clgen.kernels.contract import Problem
 from clgen.kernels.norm.fused import FusedRowProblem
 from clgen.kernels.norm.normalization import NormBackwardProblem, NormProblem
 from clgen.kernels.norm.softmax import SoftmaxBackwardProblem, SoftmaxProblem
-from clgen.layout import Operand, Shape
+from clgen.layout import Operand, Shape, reduced_shape
 
 _CHANNELS_LAST = (0, 2, 1)
 
 
 def affine_norm(data: Operand, dims: Shape, parameter_dims: Shape) -> NormProblem:
     """A norm that saves its statistics, with parameters that extend along `parameter_dims`."""
-    dtype, sizes = data.dtype.compute, list(enumerate(data.shape))
-    parameter = Operand.dense(dtype, [size if dim in parameter_dims else 1 for dim, size in sizes])
-    saved = Operand.dense(dtype, [1 if dim in dims else size for dim, size in sizes])
+    dtype = data.dtype.compute
+    parameter = Operand.dense(dtype, [size if dim in parameter_dims else 1 for dim, size in enumerate(data.shape)])
+    saved = Operand.dense(dtype, reduced_shape(data.shape, dims))
     output = Operand.dense(data.dtype, data.shape, data.order)
     return NormProblem(data, output, dims, parameter, parameter, saved, saved)
 

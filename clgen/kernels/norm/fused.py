@@ -17,7 +17,7 @@ from clgen.kernels.norm.problem import RowProblem
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.norm.softmax import SoftmaxBackwardProblem, SoftmaxProblem
 from clgen.kernels.norm.terms import named
-from clgen.layout import Array, Operand, Shape
+from clgen.layout import Array, Operand, Shape, fitted_shape
 
 Plain = NormProblem | NormBackwardProblem | SoftmaxProblem | SoftmaxBackwardProblem
 
@@ -81,8 +81,7 @@ class FusedRowProblem(RowProblem):
             assert isinstance(plain, Plain)
 
             def resized(operand: Operand) -> Operand:
-                shape = [new if old > 1 else 1 for old, new in zip(operand.shape, plain.shape, strict=True)]
-                return operand.resized(shape, plain.inputs[0].aligned)
+                return operand.resized(fitted_shape(operand.shape, plain.shape), plain.inputs[0].aligned)
 
             extras, results = tuple(map(resized, self.extras)), tuple(map(resized, self.results))
             return replace(self, plain=plain, extras=extras, results=results)

@@ -18,7 +18,7 @@ from clgen.kernels.norm.stages import Planner
 from clgen.kernels.norm.terms import named
 from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Settings, Space
-from clgen.layout import Array, Operand, Shape
+from clgen.layout import Array, Operand, Shape, fitted_shape, reduced_shape, related_shape
 from clgen.plan import Plan
 
 
@@ -102,10 +102,9 @@ class RowProblem(Problem):
 
     def variations(self) -> Sequence[Problem]:
         def resized(sizes: Sequence[int], aligned: bool) -> Problem:
-            extended = [dim for dim in self.inputs[0].order[::-1] if self.shape[dim] > 1]
-            new = dict(zip(extended, sizes, strict=False))
+            shape = related_shape(self.shape, sizes, self.inputs[0].order)
             changed = {
-                name: operand.resized([new.get(d, 1) if n > 1 else 1 for d, n in enumerate(operand.shape)], aligned)
+                name: operand.resized(fitted_shape(operand.shape, shape), aligned)
                 for name, operand in self.operands.items()
             }
             problem: Any = self
@@ -129,7 +128,7 @@ class RowProblem(Problem):
             raise ProblemError(f"dims {self.dims} must be distinct dimensions of shape {self.shape}")
         if not self.outputs:
             raise ProblemError(f"{self._operator()} needs at least one output")
-        row_shape = tuple(1 if dim in self.dims else size for dim, size in enumerate(self.shape))
+        row_shape = reduced_shape(self.shape, self.dims)
         for name, operand in self.operands.items():
             if operand.dtype.kind != "float":
                 raise ProblemError(f"{name} of {self._operator()} must be floating point, not {operand.dtype}")

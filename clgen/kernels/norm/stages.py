@@ -109,7 +109,7 @@ class Stage:
             if name in (*gathered, *applied, *finished, *written):
                 (kernel.output if name in written else kernel.input)(name, slot, operand.dtype)
                 self.views[name] = self._view(kernel, name)
-        self.gathered, self.applied = ([n for n in names if recipe.varies(n)] for names in (gathered, applied))
+        self.gathered, self.applied = (list(filter(recipe.varies, names)) for names in (gathered, applied))
         self.steady = [name for name in dict.fromkeys((*gathered, *applied)) if not recipe.varies(name)]
 
     @property

@@ -11,6 +11,7 @@ from clgen import dtypes
 from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
+from clgen.kernels import counters
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass
 from clgen.kernels.pool.windows import WindowCode, Windows, pooled_size
@@ -139,8 +140,7 @@ class Pooling(Problem):
         taps = [self._taps(each, run) for each, run in zip(windows, runs, strict=True)]
         extents = (count(steps) * team, math.prod(taps), *(each.reach for each in windows))
         kernel = KernelBuilder(f"pool_{self.direction}", device, list(operands.values()), *extents)
-        for slot, (name, operand) in enumerate(operands.items()):
-            (kernel.input if slot < len(self.inputs) else kernel.output)(name, slot, operand.dtype)
+        kernel.operands(operands, len(self.inputs))
         kernel.size("vector_count", count(steps))
         # Pooled dimensions move only the written operand in the walk; the windows move the others.
         others = [*outer, *(spatial if not lanes_are_pixels else ())]
@@ -215,7 +215,7 @@ class Pooling(Problem):
         return 1
 
     def _axes(self) -> list[Axis]:
-        """Over the written operand. The counter `along1` is the coordinate in its last dimension, and so on."""
+        """Over the written operand, with counters for its pooled coordinates."""
         operands = self._operands()
         written, leading = operands[self.written], len(self.image.shape) - self.rank
         strides = {
@@ -224,8 +224,7 @@ class Pooling(Problem):
             else operand.strides[:leading] + (0,) * self.rank
             for name, operand in operands.items()
         }
-        dimensions = range(-len(written.shape), 0)
-        strides |= {f"along{-at}": tuple(int(at == other) for other in dimensions) for at in range(-self.rank, 0)}
+        strides |= counters.coordinate_strides(written.shape, self.rank)
         return merge_axes(axes_of(written.shape, strides), order_by=self.written)
 
     def _channels_are_inner(self) -> bool:

@@ -2,9 +2,9 @@
 
 from clgen.kernels.contract import Family
 from clgen.kernels.reduce.examples import examples, workloads
-from clgen.kernels.reduce.problem import ReduceProblem, reduced_shape
+from clgen.kernels.reduce.problem import ReduceProblem
 from clgen.kernels.reduce.reducers import results_of
 
-__all__ = ["FAMILY", "ReduceProblem", "reduced_shape", "results_of"]
+__all__ = ["FAMILY", "ReduceProblem", "results_of"]
 
 FAMILY = Family("reduce", (ReduceProblem,), examples, workloads)

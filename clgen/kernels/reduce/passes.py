@@ -1,6 +1,5 @@
 """The launches of a reduction: one pass over the inputs, and further ones over partial states while any are left."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 from clgen import dtypes
 from clgen.device_info import DeviceInfo
 from clgen.expressions import Expression, walk
+from clgen.kernels import counters
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.reduce.schedule import CHAIN, Loops, Schedule, schedule
 from clgen.kernels.space import Settings
@@ -82,7 +82,7 @@ def _launch(
         device,
         [operand for _, operand in (following or current).slots.values()],
         shares.splits * shares.steps_per_split * width,
-        *(sum(map(math.prod, zip(map(abs, weights), problem.shape, strict=True))) for weights in problem.all_counters),
+        *counters.reaches(problem.all_counters, problem.shape),
     )
     kernel.scalars(problem.scalars)
     kernel.size("team_count", teams)

@@ -15,6 +15,7 @@ from clgen.dtypes import DType
 from clgen.errors import ProblemError
 from clgen.expressions import Expression, counter, element, evaluate, walk
 from clgen.expressions.nodes import check_leaves, operators_in, scalar_dtypes
+from clgen.kernels import counters
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.reduce import passes
 from clgen.kernels.reduce.reducers import WITH_INDEX, Accumulator, results_of
@@ -32,12 +33,9 @@ from clgen.layout import (
     dense_strides,
     merge_axes,
     previous_power_of_two,
+    reduced_shape,
 )
 from clgen.plan import Plan
-
-
-def reduced_shape(shape: Sequence[int], dimensions: Sequence[int]) -> Shape:
-    return tuple(1 if dimension in dimensions else size for dimension, size in enumerate(shape))
 
 
 @dataclass(frozen=True)
@@ -91,8 +89,7 @@ class ReduceProblem(Problem):
         wanted = reduced_shape(self.shape, self.dimensions)
         if any(output.shape != wanted for output in self.outputs):
             raise ProblemError(f"the outputs must have shape {wanted}, not {[output.shape for output in self.outputs]}")
-        if any(len(weights) != len(self.shape) for weights in self.counters):
-            raise ProblemError(f"a counter needs a weight for each of the {len(self.shape)} dimensions")
+        counters.check(self.counters, self.shape)
         if not self.length and 0 not in wanted and {"min", "max", *WITH_INDEX} & set(self.operators):
             raise ProblemError(f"{'+'.join(self.operators)} of no elements has no value")
         leaves: dict[str, Any] = {
@@ -148,7 +145,7 @@ class ReduceProblem(Problem):
     @cached_property
     def loops(self) -> Loops:
         strides = {name: operand.strides for name, operand in self.operands.items()}
-        strides |= {f"counter{index}": weights for index, weights in enumerate(self.all_counters)}
+        strides |= counters.strides(self.all_counters)
         axes = axes_of(self.shape, strides)
         lead = max(list(self.operands)[: len(self.inputs)], key=lambda name: self.operands[name].bytes)
         kept = merge_axes((axis for at, axis in enumerate(axes) if at not in self.dimensions), lead)
@@ -233,12 +230,7 @@ class ReduceProblem(Problem):
         return replace(sample, inputs=inputs)
 
     def reference(self, sample: Sample) -> Sequence[Array]:
-        leaves, shape = sample.leaves(), self.outputs[0].shape
-        for index, weights in enumerate(self.counters):
-            coordinates = np.indices(
-                [size if weight else 1 for size, weight in zip(self.shape, weights, strict=True)], sparse=True
-            )
-            leaves[f"counter{index}"] = sum(weight * along for weight, along in zip(weights, coordinates, strict=True))
+        leaves, shape = sample.leaves() | counters.leaves(self.counters, self.shape), self.outputs[0].shape
         order = sorted(range(len(self.shape)), key=lambda dimension: dimension in self.dimensions)
         results = []
         for number, values in enumerate(evaluate(self.prologues, leaves)):

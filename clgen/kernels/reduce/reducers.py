@@ -1,7 +1,7 @@
 """What each reduction keeps while it runs, and how two such states combine. The order of combining is free."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from clgen import dtypes
@@ -34,8 +34,10 @@ def _plain(operator: str, value: Expression, identity: Number) -> Reducer:
 
 
 def _mean(value: Expression) -> Reducer:
-    total = _plain("add", value, 0)
-    return Reducer(total.single, total.identity, total.combine, lambda s, n: (_scaled(s[0], lambda part: part / n),))
+    def finish(state: State, divisor: Expression) -> State:
+        return (_scaled(state[0], lambda part: part / divisor),)
+
+    return replace(_plain("add", value, 0), finish=finish)
 
 
 def _beats(a: Expression, b: Expression, largest: bool) -> Expression:

@@ -110,8 +110,7 @@ class GridSampleProblem(Problem):
         items = batch * shares * (1 if self._is_serial else positions)
         for start in range(0, positions, _POSITIONS_PER_LAUNCH if self._is_serial else positions):
             kernel = KernelBuilder(f"grid_{self.writes}", device, list(operands.values()))
-            for slot, (name, operand) in enumerate(operands.items()):
-                (kernel.input if slot < len(self.inputs) else kernel.output)(name, slot, operand.dtype)
+            kernel.operands(operands, len(self.inputs))
             kernel.size("item_count", items)
             kernel.size("share", share)
             launch = kernel.launch(

@@ -10,6 +10,7 @@ import numpy as np
 
 from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
+from clgen.kernels import counters
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass
 from clgen.kernels.sizing import SMALL, default_group_size, group_sizes
@@ -133,12 +134,11 @@ class Separable(Problem):
         return [Axis(2, {name: step}) for step in steps] if name == "source" else []
 
     def _axes(self) -> list[Axis]:
-        """Over the result. The counter `along1` is the coordinate in its last dimension, and so on."""
+        """Over the result, with counters for its resampled coordinates."""
         shape = self.result.shape
         strides = {"result": self.result.strides, "source": self.source.strides[: len(shape) - self.rank]}
         strides["source"] += (0,) * self.rank
-        for at in range(-self.rank, 0):
-            strides[f"along{-at}"] = tuple(int(at == other) for other in range(-len(shape), 0))
+        strides |= counters.coordinate_strides(shape, self.rank)
         return merge_axes(axes_of(shape, strides), order_by="result")
 
     def _is_resampled(self, axis: Axis) -> bool:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from clgen.expressions import Expression
-from clgen.kernels.reduce import ReduceProblem, reduced_shape, results_of
-from clgen.layout import Shape
+from clgen.kernels.reduce import ReduceProblem, results_of
+from clgen.layout import Shape, reduced_shape
 from torch_bridge.operators.machinery import Leaves, Planner, broadcast_shape, operand, wrap_dim
 
 Dims = int | Sequence[int] | None
