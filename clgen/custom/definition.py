@@ -9,7 +9,8 @@ from typing import Any
 
 import cloudpickle
 
-from clgen.custom.functions import ByName, fingerprint
+from clgen.custom.fingerprint import fingerprint
+from clgen.custom.functions import ByName
 from clgen.custom.signature import Signature
 from clgen.custom.template import UserTemplate
 from clgen.errors import ProblemError

@@ -17,6 +17,7 @@ from clgen.custom import tuning
 from clgen.custom.arrays import KINDS, ArrayKind, Results
 from clgen.custom.definition import Definition
 from clgen.custom.problem import CustomProblem
+from clgen.custom.verification import verify
 from clgen.dtypes import DType
 from clgen.errors import ClgenError, ProblemError, VerificationError
 from clgen.runtime import Device, Executable
@@ -105,7 +106,7 @@ class Kernel:
         """Searches for up to `budget` seconds at these arguments' dtypes and shapes, going on from earlier runs."""
         call = self._bind(arguments, keywords)
         problem, _ = self._problem(call)
-        if not all(operand.size for operand in (*problem.inputs, *problem.outputs)):
+        if problem.has_empty_array:
             raise ProblemError(f"{problem.describe()} cannot be tuned on empty arrays")
         with self._lock:
             self._verify(call.device, problem)
@@ -165,7 +166,7 @@ class Kernel:
         with self._lock:
             is_new = (device.info, problem.types) not in self._verified and not tuning.is_tuned(device, problem)
             # Empty arrays would pass any check.
-            if is_new and all(operand.size for operand in (*problem.inputs, *problem.outputs)):
+            if is_new and not problem.has_empty_array:
                 self._verify(device, problem)
                 self._tune_on_first_use(device, problem)
             if len(self._prepared) >= CACHE_SIZE:
@@ -175,7 +176,7 @@ class Kernel:
 
     def _verify(self, device: Device, problem: CustomProblem) -> None:
         if (device.info, problem.types) not in self._verified:
-            tuning.verify(device, problem)
+            verify(device, problem)
             self._verified.add((device.info, problem.types))
 
     def _tune_on_first_use(self, device: Device, problem: CustomProblem) -> None:

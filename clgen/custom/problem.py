@@ -19,7 +19,7 @@ from clgen.errors import ProblemError
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
 from clgen.kernels.space import Grid, Settings, Space
-from clgen.layout import Array, Operand
+from clgen.layout import Array, Operand, ceil_div
 from clgen.plan import Plan
 
 ROUNDINGS = 128
@@ -53,6 +53,10 @@ class CustomProblem(Problem):
     @property
     def scalars(self) -> tuple[DType, ...]:
         return tuple(each.dtype(self._named_types) for each in self.definition.signature.scalars)
+
+    @property
+    def has_empty_array(self) -> bool:
+        return not all(operand.size for operand in (*self.inputs, *self.outputs))
 
     @property
     def template_hash(self) -> str:
@@ -103,7 +107,7 @@ class CustomProblem(Problem):
         c_types = {name: dtype.c_type for name, dtype in self._named_types.items()}
         functions, body = self.definition.template.render({**settings, **c_types, "device": device})
         preamble = "".join(f"typedef {c_type} {name};\n" for name, c_type in c_types.items()) + functions
-        groups = -(-first // group_size)
+        groups = ceil_div(first, group_size)
         launch = kernel.launch("custom/body.mako", groups, group_size, preamble=preamble, arrays=arrays, body=body)
         return Plan((replace(launch, groups=(groups, *others)),))
 
