@@ -6,7 +6,6 @@ import click
 
 from clgen import tuner
 from clgen.cli import options, output
-from clgen.kernels import MAIN_FAMILY_NAMES
 from clgen.runtime.discovery import find_device
 from clgen.tuner.comparison import Comparison, compare
 
@@ -19,7 +18,7 @@ from clgen.tuner.comparison import Comparison, compare
 def bench(device: int, kernels: list[str], dtype: list[str], as_json: bool) -> None:
     """Time typical problems with the settings in use, beside the untuned portable kernels. Stores nothing."""
     info, _ = find_device(device)
-    workload = tuner.standard_workload(info, kernels or MAIN_FAMILY_NAMES, dtype or ["float32"])
+    workload = tuner.standard_workload(info, kernels, dtype)
     output.print_line(f"Timing {len(workload)} problems on {info.name}", stderr=True)
     results = [_as_json(comparison) for comparison in compare(device, (problem for problem, _ in workload))]
     if as_json:

@@ -13,6 +13,7 @@ from rich.text import Text
 from tuning_db import Status, Winner
 
 PIPE_WIDTH = 1000  # a file or a pipe gets each row on one line
+INTERRUPTED = 130  # the exit status that shells give for Ctrl-C
 
 
 def printable(text: str) -> str:

@@ -11,7 +11,6 @@ import click
 from clgen import selftest as checks
 from clgen.cli import options, output
 from clgen.cli.progress import HEARTBEAT_SECONDS
-from clgen.cli.tune import INTERRUPTED
 from clgen.device_info import DeviceInfo
 from clgen.kernels.space import Settings
 from clgen.runtime.discovery import find_device
@@ -72,7 +71,7 @@ def selftest(
         for line in _lines(report):
             output.print_line(line)
     if results.failures or results.was_interrupted:
-        raise SystemExit(1 if results.failures else INTERRUPTED)
+        raise SystemExit(1 if results.failures else output.INTERRUPTED)
     if not results.passed:
         raise click.ClickException("no case could be checked")
 

@@ -11,11 +11,10 @@ from clgen.cli.progress import ProgressDisplay, name_of, summary
 from clgen.config import config
 from clgen.kernels import FAMILY_NAMES, MAIN_FAMILY_NAMES
 from clgen.runtime.discovery import find_device
-from clgen.tuner.search import cost
+from clgen.tuner.cost import cost
 from clgen.tuner.workloads import recorded_workload
 
 CLOSING_SECONDS = 0.5  # for the interpreter's start and end, and the table
-INTERRUPTED = 130
 
 
 @click.command()
@@ -49,7 +48,7 @@ def tune(
     info, _ = find_device(device)
     is_program = file is not None
     if file is None:
-        workload = tuner.standard_workload(info, kernels or MAIN_FAMILY_NAMES, dtype or ["float32"])
+        workload = tuner.standard_workload(info, kernels, dtype)
     else:
         workload = recorded_workload(file, kernels, dtype)
     output.print_line(f"Tuning {len(workload)} problems on {info.name} for up to {budget:g} s", stderr=True)
@@ -62,7 +61,7 @@ def tune(
     except KeyboardInterrupt:
         _print_results(display.reports, as_json, is_program)
         output.print_line("Interrupted. What was measured is stored, and the next run goes on from there.", stderr=True)
-        raise SystemExit(INTERRUPTED) from None
+        raise SystemExit(output.INTERRUPTED) from None
     _print_results(display.reports, as_json, is_program)
     if any(report.error for report in display.reports) and not any(report.winner for report in display.reports):
         raise click.ClickException("no problem could be tuned")

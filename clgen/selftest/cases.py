@@ -10,7 +10,7 @@ from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError, UnsupportedError
 from clgen.kernels.contract import Family, Problem
-from clgen.tuner.search import cost
+from clgen.tuner.cost import cost
 
 MOST_USED = (dtypes.float32, dtypes.bfloat16, dtypes.float16, dtypes.int64, dtypes.float64, dtypes.bool_)
 # By `cost`. numpy would take many seconds over a heavier problem, so only its variations run, with its settings.

@@ -11,8 +11,8 @@ from clgen.kernels.space import Settings
 from clgen.keys import device_key, problem_key
 from clgen.selftest.cases import Case
 from clgen.selftest.results import Failure, Skipped
+from clgen.tuner.cost import cost
 from clgen.tuner.runner import Failed, Runner
-from clgen.tuner.search import cost
 from tuning_db import DatabaseError, Measurement, Status
 
 

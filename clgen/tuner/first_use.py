@@ -9,7 +9,7 @@ from clgen.errors import ClgenError
 from clgen.kernels.contract import Problem
 from clgen.keys import device_key, problem_key
 from clgen.runtime import Device
-from clgen.tuner.search import cost
+from clgen.tuner.cost import cost
 from clgen.tuner.session import tune
 from clgen.tuner.sharing import worker_count
 from tuning_db import DatabaseError, DatabaseWarning

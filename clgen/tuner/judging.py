@@ -15,13 +15,13 @@ FINALISTS = 3
 
 
 @contextlib.contextmanager
-def recording_failure(search: Search, settings: Settings) -> Iterator[None]:
-    """Stores a failure of the settings within the block, and lets it go on."""
+def recording_failure(search: Search, settings: Settings, place: str = "") -> Iterator[None]:
+    """Stores a failure of the settings within the block, with `place` before its message, and lets it go on."""
     try:
         yield
     except Failed as failure:
         if failure.status is not None:
-            search.record(Measurement(settings, failure.status, None, str(failure)))
+            search.record(Measurement(settings, failure.status, None, f"{place}{failure}"))
         raise
 
 
@@ -97,10 +97,8 @@ def _holds_up(runner: Runner, search: Search, settings: Settings) -> bool:
         if settings not in variation.space(runner.device):
             continue
         try:
-            runner.check_variation(variation, settings)
-        except Failed as failure:
-            if failure.status is not None:
-                message = f"on {variation.describe()}: {failure}"
-                search.record(Measurement(settings, failure.status, None, message))
+            with recording_failure(search, settings, f"on {variation.describe()}: "):
+                runner.check_variation(variation, settings)
+        except Failed:
             return False
     return True

@@ -9,18 +9,13 @@ from clgen.device_info import DeviceInfo
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
 from clgen.keys import device_key, problem_key
+from clgen.tuner.cost import cost
 from clgen.tuner.results import Report
 from clgen.tuner.strategies import Key, Strategy, StrategyFactory, key_of
 from clgen.tuner.timing import MARGIN
 from tuning_db import Database, Measurement, Status, Winner
 
 BATCH = 4
-FLOPS_PER_BYTE = 16  # of a typical device
-
-
-def cost(problem: Problem) -> float:
-    """A guess at one call's time before it has been timed, as the bytes that could be moved in that time."""
-    return problem.bytes + problem.flops / FLOPS_PER_BYTE
 
 
 class Search:

@@ -6,19 +6,21 @@ from clgen import dtypes, kernels
 from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError, UnsupportedError
 from clgen.kernels.contract import Problem
-from clgen.tuner.search import cost
+from clgen.tuner.cost import cost
 from clgen.tuner.workload_file import read_workload
 
 
 def standard_workload(
-    device: DeviceInfo,
-    family_names: Sequence[str] = kernels.MAIN_FAMILY_NAMES,
-    dtype_names: Sequence[str] = ("float32",),
+    device: DeviceInfo, family_names: Sequence[str] = (), dtype_names: Sequence[str] = ()
 ) -> list[tuple[Problem, int]]:
-    """The families' typical problems, in those of the dtypes that each supports, with one call each."""
+    """The families' typical problems, in those of the dtypes that each supports, with one call each.
+
+    No names mean the main families, and float32.
+    """
+    family_names = family_names or kernels.MAIN_FAMILY_NAMES
     families = [kernels.family(name) for name in family_names]
     workload = []
-    for dtype in map(dtypes.by_name, dtype_names):
+    for dtype in map(dtypes.by_name, dtype_names or ["float32"]):
         if dtype.real is dtypes.float64 and not device.has_float64:
             raise UnsupportedError(f"{device.name} has no float64 (cl_khr_fp64), so {dtype} cannot be tuned")
         able = [family for family in families if dtype in family.dtypes]

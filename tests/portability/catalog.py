@@ -13,7 +13,7 @@ from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.product.matrix import Teams
 from clgen.kernels.space import Space
 from clgen.layout import Operand
-from clgen.tuner.search import cost
+from clgen.tuner.cost import cost
 
 # TEST_FAMILIES=gemm,conv narrows a run, and TEST_SEED=1 draws other settings.
 FAMILY_NAMES = os.environ["TEST_FAMILIES"].split(",") if "TEST_FAMILIES" in os.environ else kernels.FAMILY_NAMES
