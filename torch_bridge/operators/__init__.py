@@ -26,12 +26,11 @@ alignment, and the other arguments); later calls only allocate and enqueue.
 - `on_cpu(overload, *arguments)` runs the CPU's operator on one-element tensors, for its dtypes and dtype errors.
 
 **Composite operators**, `@composite(aten.name.overload)`, are functions of real tensors, written in torch operations
-and planned functions. `decomposed(*overloads)` takes torch's own decompositions; many of those import sympy when
-they run, so keep them off the training path.
+and planned functions.
 
 **out= and in-place overloads** of both kinds are derived from the functional one, unless some module declares them:
 the result is checked and copied by `deliver`. `out` must have the result's dtype, or with `casts=True` any that
-it can be cast to.
+it can be cast to. `declare_out(overload, function)` serves an `out=` form that has no such functional one.
 
 **Pointwise operators** are rows of the table in `pointwise/`. `listwise(function)` makes a pointwise planned function
 one of lists, whose tensors share launches.

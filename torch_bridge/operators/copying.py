@@ -26,7 +26,7 @@ def _stored(tensor: Tensor) -> tuple[Tensor, bool, bool]:
 
 
 @planned()
-def _copy(plan: Planner, target: Tensor, source: Tensor, conjugate: bool, negate: bool) -> Tensor:
+def copy_stored(plan: Planner, target: Tensor, source: Tensor, conjugate: bool, negate: bool) -> Tensor:
     check_in_place_shape(target.shape, broadcast_shape(target.shape, source.shape))
     if source.is_complex() and not target.is_complex() and target.dtype != torch.bool:
         warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=2)
@@ -42,7 +42,7 @@ def _copy(plan: Planner, target: Tensor, source: Tensor, conjugate: bool, negate
 def _converted(
     plan: Planner, source: Tensor, conjugate: bool, negate: bool, dtype: torch.dtype | None, memory_format: Any
 ) -> Tensor:
-    return _copy.planner(plan, plan.empty_like(source, dtype, memory_format), source, conjugate, negate)
+    return copy_stored.planner(plan, plan.empty_like(source, dtype, memory_format), source, conjugate, negate)
 
 
 @composite(aten.clone.default)
@@ -83,7 +83,7 @@ def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Ten
     else:
         stored_target, target_conjugate, target_negate = _stored(target)
         stored_source, conjugate, negate = _stored(source)
-        _copy(stored_target, stored_source, conjugate != target_conjugate, negate != target_negate)
+        copy_stored(stored_target, stored_source, conjugate != target_conjugate, negate != target_negate)
     return target
 
 

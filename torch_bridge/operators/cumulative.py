@@ -8,8 +8,17 @@ from torch._ops import OpOverload
 
 from clgen.expressions import Expression, element
 from clgen.kernels.scan import ScanProblem
-from torch_bridge.operators.indexing.steps import at_least_1d
-from torch_bridge.operators.machinery import Planner, aten, composite, deliver, on_cpu, operand, planned, wrap_dim
+from torch_bridge.operators.machinery import (
+    Planner,
+    at_least_1d,
+    aten,
+    composite,
+    deliver,
+    on_cpu,
+    operand,
+    planned,
+    wrap_dim,
+)
 from torch_bridge.tensors import dtype_of
 
 

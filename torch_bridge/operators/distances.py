@@ -8,6 +8,7 @@ from torch import Tensor
 from clgen.expressions import Expression, apply, counter, where
 from torch_bridge.operators.indexing.steps import gather, scatter
 from torch_bridge.operators.machinery import Leaves, Planner, aten, broadcast_shape, planned
+from torch_bridge.operators.pointwise.arithmetic import sign
 from torch_bridge.operators.reductions.planning import reduce
 from torch_bridge.tensors import dtype_of
 
@@ -58,7 +59,7 @@ def cdist_backward(
         return plan.fill(plan.empty((*batch, *first.shape[-2:]), first.dtype), 0)
     difference, shape = _differences(leaves, first, second), (*batch, first.size(-2), second.size(-2), 1)
     scale, distance = (leaves.read(plan.reshape(each, shape)) for each in (gradient, distances))
-    slope = (difference > 0).cast(difference.dtype) - (difference < 0).cast(difference.dtype)
+    slope = sign(difference)
     if order == math.inf:
         slope = where(abs(difference).cast(dtype_of(first.dtype)).equals(distance), slope, 0)
     elif order == 2:

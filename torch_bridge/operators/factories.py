@@ -131,13 +131,22 @@ def logspace(start: Any, end: Any, steps: int, base: float = 10.0, *, out: Tenso
     return linspace(start, end, steps, base, out=out)
 
 
+def diagonal_number(x: Tensor) -> list[int]:
+    """A counter that is 0 on the diagonal and positive above it."""
+    return [0] * (x.dim() - 2) + [-1, 1]
+
+
+def fill_identity(plan: Planner, out: Tensor) -> Tensor:
+    return plan.map(lambda: counter(0).equals(0), out, counters=[diagonal_number(out)])
+
+
 @planned(aten.eye.out, aten.eye.m_out)
 def eye(plan: Planner, rows: int, columns: int | None = None, *, out: Tensor) -> Tensor:
     shape = rows, rows if columns is None else columns
     for name, size in zip("nm", shape, strict=True):
         if size < 0:
             raise RuntimeError(f"{name} must be greater or equal to 0, got {size}")
-    return plan.map(lambda: counter(0).equals(0), plan.resize(out, shape), counters=[(-1, 1)])
+    return fill_identity(plan, plan.resize(out, shape))
 
 
 def _triangle(name: str, keeps: Callable[[Expression, Expression], Expression]) -> None:
@@ -146,7 +155,7 @@ def _triangle(name: str, keeps: Callable[[Expression, Expression], Expression]) 
         on_cpu(getattr(aten, name).default, x)
         leaves, result = Leaves(), plan.empty(x.shape, x.dtype)
         value = where(keeps(counter(0), leaves.read(diagonal, dtypes.int64)), leaves.read(x), 0)
-        plan.broadcast([result], [value], leaves, [[0] * (x.dim() - 2) + [-1, 1]])
+        plan.broadcast([result], [value], leaves, [diagonal_number(x)])
         return result
 
 

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from torch_bridge.operators import factories
-from torch_bridge.operators.machinery import Planner, aten, broadcast_shape, listwise, planned, registry
+from torch_bridge.operators import copying, factories
+from torch_bridge.operators.machinery import Planner, aten, listwise, planned, registry
 from torch_bridge.operators.machinery.calls import Planned
-from torch_bridge.operators.machinery.outputs import check_in_place_shape
 from torch_bridge.operators.pointwise.kernels import KERNELS
 from torch_bridge.operators.pointwise.table import ROWS
 
@@ -82,8 +81,7 @@ def _declare(foreach: OpOverload, element: OpOverload, single: Planned) -> None:
 
 @planned()
 def _copy(plan: Planner, target: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
-    check_in_place_shape(target.shape, broadcast_shape(target.shape, source.shape))
-    return plan.copy(target, source)
+    return copying.copy_stored.planner(plan, target, source, conjugate=False, negate=False)
 
 
 for _name, _element_name in _ELEMENT_NAMES.items():

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from clgen.expressions import counter, element
 from clgen.kernels.foreach import ListMapProblem
-from clgen.kernels.index.gather import GatherProblem
 from torch_bridge.operators.checks import check_fits
+from torch_bridge.operators.indexing.steps import gather
 from torch_bridge.operators.machinery import (
     Planner,
     Scalar,
@@ -102,8 +102,7 @@ def flip(plan: Planner, x: Tensor, dims: Sequence[int]) -> Tensor:
     # The table has a dimension for each index, and then the result's, along which only the others move.
     strides = [x.stride(dim) for dim in flipped] + [0 if dim in flipped else x.stride(dim) for dim in range(x.dim())]
     table = x.as_strided([*(x.shape[dim] for dim in flipped), *x.shape], strides)
-    problem = GatherProblem("flip", operand(table), tuple(map(operand, indices)), operand(result))
-    plan.run(problem, [*indices, table], [result])
+    gather(plan, "flip", table, indices, result)
     return result
 
 

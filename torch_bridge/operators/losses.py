@@ -19,6 +19,7 @@ from torch_bridge.operators.machinery import (
     planned,
     strides_like,
 )
+from torch_bridge.operators.pointwise.comparisons import clamp
 from torch_bridge.operators.reductions.planning import reduce
 from torch_bridge.tensors import dtype_of
 
@@ -125,7 +126,7 @@ def huber_loss_backward(
     plan: Planner, gradient: Tensor, x: Tensor, target: Tensor, reduction: int, delta: Scalar
 ) -> Tensor:
     def slope(x: Expression, target: Expression, delta: Expression) -> Expression:
-        return apply("minimum", apply("maximum", x - target, -delta), delta)
+        return clamp(x - target, -delta, delta)
 
     on_cpu(aten.huber_loss_backward.default, gradient, x, target, NONE, 1.0)
     return _backward(plan, slope, gradient, [x, target, delta], reduction)

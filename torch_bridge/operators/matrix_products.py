@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 
 from clgen.expressions import Expression, accumulated, apply, where
 from clgen.kernels.gemm import GemmProblem
@@ -47,7 +48,7 @@ def _multiply_add(
     product = leaves.read(alpha, total) * accumulated(total)
     weight = leaves.read(beta, total)
     # With beta = 0 the addend may be uninitialised, so its NaN must not spread.
-    added = where(weight.equals(0), 0, weight * leaves.read(addend, total))
+    added = where(weight.equals(0), 0, weight * leaves.read(addend.expand(out.shape), total))
     return _multiply(plan, out, left, right, activation(product + added), leaves)
 
 
@@ -64,16 +65,20 @@ def _result(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
     return plan.empty((*left.shape[:-1], right.size(-1)), left.dtype)
 
 
-@_product(aten.mm.default)
-def mm(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
-    on_cpu(aten.mm.default, left, right)
-    return _multiply(plan, _result(plan, left, right), left, right)
+def _declare(plain: OpOverload, with_addend: OpOverload) -> None:
+    @_product(plain)
+    def multiply(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
+        on_cpu(plain, left, right)
+        return _multiply(plan, _result(plan, left, right), left, right)
+
+    @_product(with_addend, scalars=_FACTORS)
+    def add(plan: Planner, addend: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+        on_cpu(with_addend, addend, left, right, beta=beta, alpha=alpha)
+        return _multiply_add(plan, _result(plan, left, right), addend, left, right, beta, alpha)
 
 
-@_product(aten.bmm.default)
-def bmm(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
-    on_cpu(aten.bmm.default, left, right)
-    return _multiply(plan, _result(plan, left, right), left, right)
+_declare(aten.mm.default, aten.addmm.default)
+_declare(aten.bmm.default, aten.baddbmm.default)
 
 
 @_product(aten._int_mm.default)
@@ -81,13 +86,6 @@ def int_mm(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
     dtype = on_cpu(aten._int_mm.default, left, right).dtype
     left, right = plan.cast(left, dtype), plan.cast(right, dtype)
     return _multiply(plan, _result(plan, left, right), left, right)
-
-
-@_product(aten.addmm.default, scalars=_FACTORS)
-def addmm(plan: Planner, addend: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    on_cpu(aten.addmm.default, addend, left, right, beta=beta, alpha=alpha)
-    out = _result(plan, left, right)
-    return _multiply_add(plan, out, addend.expand(out.shape), left, right, beta, alpha)
 
 
 @_product(aten._addmm_activation.default, scalars=_FACTORS)
@@ -98,15 +96,7 @@ def addmm_activation(
         return 0.5 * value * (1 + apply("erf", value * 0.5**0.5)) if use_gelu else apply("maximum", value, 0)
 
     on_cpu(aten._addmm_activation.default, addend, left, right, beta=beta, alpha=alpha, use_gelu=use_gelu)
-    out = _result(plan, left, right)
-    return _multiply_add(plan, out, addend.expand(out.shape), left, right, beta, alpha, activation)
-
-
-@_product(aten.baddbmm.default, scalars=_FACTORS)
-def baddbmm(plan: Planner, addend: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    on_cpu(aten.baddbmm.default, addend, left, right, beta=beta, alpha=alpha)
-    out = _result(plan, left, right)
-    return _multiply_add(plan, out, addend.expand(out.shape), left, right, beta, alpha)
+    return _multiply_add(plan, _result(plan, left, right), addend, left, right, beta, alpha, activation)
 
 
 @_product(aten.addbmm.default, scalars=_FACTORS)
@@ -124,8 +114,7 @@ def addbmm(plan: Planner, addend: Tensor, left: Tensor, right: Tensor, *, beta: 
     depth = left.size(0) * left.size(2)
     left = plan.reshape(left.transpose(0, 1), (left.size(1), depth))
     right = plan.reshape(right, (depth, right.size(2)))
-    out = _result(plan, left, right)
-    return _multiply_add(plan, out, addend.expand(out.shape), left, right, beta, alpha)
+    return _multiply_add(plan, _result(plan, left, right), addend, left, right, beta, alpha)
 
 
 def _vector_result(plan: Planner, matrix: Tensor, vector: Tensor, addend: Tensor | None = None) -> Tensor:
@@ -157,5 +146,4 @@ def addmv(plan: Planner, addend: Tensor, matrix: Tensor, vector: Tensor, *, beta
 def addr(plan: Planner, addend: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     dtype: torch.dtype = on_cpu(aten.addr.default, addend, left, right, beta=beta, alpha=alpha).dtype
     left, right = plan.cast(left, dtype)[:, None], plan.cast(right, dtype)[None]
-    out = _result(plan, left, right)
-    return _multiply_add(plan, out, addend.expand(out.shape), left, right, beta, alpha)
+    return _multiply_add(plan, _result(plan, left, right), addend, left, right, beta, alpha)

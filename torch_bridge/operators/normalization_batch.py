@@ -1,6 +1,6 @@
 """Batch norm, which instance norm also reaches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,7 +9,15 @@ from torch import Tensor
 from clgen.kernels.norm import NormBackwardProblem, NormProblem
 from clgen.layout import Shape
 from torch_bridge.operators.checks import check_gradient
-from torch_bridge.operators.machinery import Planner, Scalar, aten, composite, deliver, planned, suggested_format
+from torch_bridge.operators.machinery import (
+    Planner,
+    Scalar,
+    aten,
+    composite,
+    declare_out,
+    planned,
+    suggested_format,
+)
 from torch_bridge.operators.normalization_plans import parameter_dtype, run, shaped
 
 Maybe = Tensor | None
@@ -84,18 +92,9 @@ def _reserve(x: Tensor) -> Tensor:
     return x.new_empty(0, dtype=torch.uint8)
 
 
-def _with_outs(function: Callable[..., Results]) -> Callable[..., Results]:
-    """The out= form of an operator that also writes to its arguments, and for which none is derived."""
-
-    def with_outs(*arguments: Any, **outs: Tensor) -> Results:
-        pairs = zip(function(*arguments), ("out", "save_mean", "save_invstd", "reserve"), strict=False)
-        return tuple(deliver(result, outs[name], False) for result, name in pairs)
-
-    return with_outs
-
-
-composite(aten._native_batch_norm_legit.out)(_with_outs(batch_norm))
-composite(aten._batch_norm_with_update.out)(_with_outs(with_update))
+# No out= form is derived for an operator that also writes to its arguments.
+declare_out(aten._native_batch_norm_legit.out, batch_norm)
+declare_out(aten._batch_norm_with_update.out, with_update)
 
 
 @planned(aten.native_batch_norm_backward.default, scalars=("eps",))

@@ -12,8 +12,7 @@ from torch_bridge.operators.checks import check_tensor
 from torch_bridge.operators.machinery import (
     Planner,
     aten,
-    composite,
-    deliver,
+    declare_out,
     format_strides,
     on_cpu,
     operand,
@@ -166,15 +165,9 @@ def _declare(rank: int) -> None:
         return _Pooling(adaptive_average, rank, image).adaptive(gradient.shape[-rank:]).backward(plan, gradient)
 
     # These out= forms have other names than their functional ones, so they are not derived.
-    @composite(getattr(aten, f"adaptive_avg_pool{rank}d").out)
-    def adaptive_avg_pool_out(image: Tensor, output_size: Sizes, *, out: Tensor) -> Tensor:
-        return deliver(adaptive_avg_pool(image, output_size), out)
-
+    declare_out(getattr(aten, f"adaptive_avg_pool{rank}d").out, adaptive_avg_pool)
     if rank == 3:
-
-        @composite(aten.adaptive_avg_pool3d_backward.grad_input)
-        def adaptive_avg_pool_backward_out(gradient: Tensor, image: Tensor, *, grad_input: Tensor) -> Tensor:
-            return deliver(adaptive_avg_pool_backward(gradient, image), grad_input)
+        declare_out(aten.adaptive_avg_pool3d_backward.grad_input, adaptive_avg_pool_backward)
 
 
 _declare(2)

@@ -151,7 +151,7 @@ def random_to(out: Tensor, high: int, *, generator: Generator | None = None) -> 
 @composite(aten.random_.default)
 def random_(out: Tensor, *, generator: Generator | None = None) -> Any:
     check_on_cpu(aten.random_.default, out.dtype)
-    return _fill_integers(out, (0, _largest_integer(dtype_of(out.dtype)) + 1), generator)
+    return _fill_integers(out, (0, largest_integer(dtype_of(out.dtype)) + 1), generator)
 
 
 def _fill_integers(out: Tensor, low_and_count: tuple[int, int], generator: Generator | None) -> Any:
@@ -163,7 +163,7 @@ def _integer_range(dtype: torch.dtype, low: int, high: int | None) -> tuple[int,
     """The first value and the number of values, modulo 2**64."""
     check_on_cpu(getattr(aten.random_, "from"), dtype, low, high)
     stored = dtype_of(dtype)
-    last = high - 1 if high is not None else -_INT64_LOWEST - 1 if low == _INT64_LOWEST else _largest_integer(stored)
+    last = high - 1 if high is not None else -_INT64_LOWEST - 1 if low == _INT64_LOWEST else largest_integer(stored)
     if stored.is_inexact:  # ends that the dtype holds exactly, so that no value is rounded past them
         low, last = -_rounded_down(-low, stored), _rounded_down(last, stored)
     if last < low:
@@ -171,7 +171,7 @@ def _integer_range(dtype: torch.dtype, low: int, high: int | None) -> tuple[int,
     return low % 2**64, (last - low + 1) % 2**64
 
 
-def _largest_integer(dtype: DType) -> int:
+def largest_integer(dtype: DType) -> int:
     """For floats, the largest up to which none is missing."""
     return 1 << distributions.significant_bits(dtype) if dtype.is_inexact else int(dtype.limits[1].real)
 

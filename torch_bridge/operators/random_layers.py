@@ -20,6 +20,7 @@ from torch_bridge.operators.machinery import (
     aten,
     broadcast_shape,
     composite,
+    declare_out,
     deliver,
     elementwise_strides,
     on_cpu,
@@ -84,9 +85,7 @@ def rrelu_with_noise(
     return _rrelu(x, noise, (lower, upper), next_draw(generator))
 
 
-@composite(aten.rrelu_with_noise.out)
-def rrelu_with_noise_out(*arguments: Any, out: Tensor) -> Tensor:
-    return deliver(rrelu_with_noise(*arguments), out)
+declare_out(aten.rrelu_with_noise.out, rrelu_with_noise)
 
 
 @composite(aten.rrelu_with_noise_.default)

@@ -10,9 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from torch_bridge import library, state
-from torch_bridge.operators.machinery import composite
-
-aten = torch.ops.aten
+from torch_bridge.operators.machinery import aten, composite
 
 _PADDING_MASK = 1  # the mask type of [batch, keys]; the others broadcast to the scores as they are
 

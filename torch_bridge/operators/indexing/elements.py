@@ -9,9 +9,10 @@ from torch import Tensor
 
 from torch_bridge.operators.checks import check_fits
 from torch_bridge.operators.indexing import steps
-from torch_bridge.operators.indexing.steps import Update, at_least_1d, table_along, updating
+from torch_bridge.operators.indexing.steps import Update, table_along, updating
 from torch_bridge.operators.machinery import (
     Planner,
+    at_least_1d,
     aten,
     composite,
     format_strides,

@@ -56,10 +56,6 @@ def table_along(x: Tensor, dim: int, shape: Sequence[int]) -> Tensor:
     return x.as_strided((x.size(dim), *sizes), (x.stride(dim), *x.stride()))
 
 
-def at_least_1d(x: Tensor) -> Tensor:
-    return x if x.dim() else x.view(1)
-
-
 def check_index_dtype(name: str, index: Tensor) -> None:
     if index.dtype not in (torch.int32, torch.int64):
         raise RuntimeError(f"{name}(): Expected dtype int32/int64 for index, but got {index.dtype}")

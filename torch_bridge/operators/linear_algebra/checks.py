@@ -1,9 +1,9 @@
-"""torch's checks on sizes. Those on dtypes and ranks come from the CPU's operators, run on single elements."""
+"""torch's checks on sizes and failures. Those on dtypes and ranks come from the CPU's operators, on single elements."""
 
 from torch import Tensor
 
 from clgen.layout import Shape
-from torch_bridge.operators.machinery import broadcast_shape
+from torch_bridge.operators.machinery import aten, broadcast_shape
 
 
 def check_square(name: str, x: Tensor) -> None:
@@ -30,3 +30,8 @@ def check_pivots(name: str, packed: Tensor, pivots: Tensor) -> None:
         raise RuntimeError(
             f"{name}: Expected pivots of shape {shape} for LU of shape {list(packed.shape)}, got {list(pivots.shape)}"
         )
+
+
+def check_info(name: str, info: Tensor) -> None:
+    """Raises for the first matrix whose factorisation failed. Waits for the device."""
+    aten._linalg_check_errors(info, name, is_matrix=not info.dim())

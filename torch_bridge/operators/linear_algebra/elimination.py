@@ -9,7 +9,7 @@ from torch._ops import OpOverload
 
 from clgen.expressions import counter, where
 from torch_bridge.operators.linear_algebra import steps
-from torch_bridge.operators.linear_algebra.checks import check_pivots, check_square, system_batch
+from torch_bridge.operators.linear_algebra.checks import check_info, check_pivots, check_square, system_batch
 from torch_bridge.operators.machinery import Planner, aten, composite, on_cpu, planned
 
 Tensors = tuple[Tensor, ...]
@@ -24,15 +24,11 @@ def _factor(plan: Planner, x: Tensor, exchanges: bool = True) -> Tensors:
     return packed, pivots, info
 
 
-def _check_info(wanted: bool, info: Tensor, name: str) -> None:
-    if wanted:
-        aten._linalg_check_errors(info, name, is_matrix=not info.dim())
-
-
 @composite(aten.linalg_lu_factor_ex.default)
 def lu_factor(x: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Tensors:
     packed, pivots, info = _factor(x, pivot)
-    _check_info(check_errors, info, "torch.linalg.lu_factor_ex")
+    if check_errors:
+        check_info("torch.linalg.lu_factor_ex", info)
     return packed, pivots, info
 
 
@@ -114,7 +110,8 @@ def _solve(plan: Planner, x: Tensor, sides: Tensor, left: bool) -> Tensors:
 @composite(aten._linalg_solve_ex.default)
 def solve(x: Tensor, sides: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     results = _solve(x, sides, left)
-    _check_info(check_errors, results[-1], "torch.linalg.solve_ex")
+    if check_errors:
+        check_info("torch.linalg.solve_ex", results[-1])
     return results
 
 
@@ -130,7 +127,8 @@ def _invert(plan: Planner, x: Tensor) -> Tensors:
 @composite(aten.linalg_inv_ex.default)
 def invert(x: Tensor, *, check_errors: bool = False) -> Tensors:
     inverse, info = _invert(x)
-    _check_info(check_errors, info, "linalg.inv_ex")
+    if check_errors:
+        check_info("linalg.inv_ex", info)
     return inverse, info
 
 

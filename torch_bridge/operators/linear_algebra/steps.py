@@ -13,6 +13,7 @@ from clgen.expressions import accumulated, apply, counter, element, where
 from clgen.kernels import linalg
 from clgen.kernels.gemm import GemmProblem
 from clgen.layout import ceil_div, dense_strides
+from torch_bridge.operators.factories import diagonal_number, fill_identity
 from torch_bridge.operators.machinery import Planner, operand
 from torch_bridge.tensors import dtype_of
 
@@ -31,20 +32,19 @@ def working_copy(plan: Planner, x: Tensor, batch: Sequence[int] | None = None, c
 
 
 def identity(plan: Planner, shape: Sequence[int], dtype: torch.dtype, column_major: bool = True) -> Tensor:
-    result = matrices(plan, shape, dtype, column_major)
-    return plan.map(lambda: counter(0).equals(0), result, counters=[_diagonal_number(result)])
+    return fill_identity(plan, matrices(plan, shape, dtype, column_major))
 
 
 def triangle(plan: Planner, out: Tensor, x: Tensor, upper: bool) -> Tensor:
     """The upper triangle of the corner of `x` that fits `out`, or the lower one with ones on the diagonal."""
     corner, above = x[..., : out.size(-2), : out.size(-1)], counter(0)
     if upper:
-        return plan.map(lambda value: where(above >= 0, value, 0), out, corner, counters=[_diagonal_number(out)])
+        return plan.map(lambda value: where(above >= 0, value, 0), out, corner, counters=[diagonal_number(out)])
     return plan.map(
         lambda value: where(above < 0, value, above.equals(0).cast(value.dtype)),
         out,
         corner,
-        counters=[_diagonal_number(out)],
+        counters=[diagonal_number(out)],
     )
 
 
@@ -133,8 +133,3 @@ def _halves(size: int) -> tuple[slice, slice]:
 def _for_batch(tensor: Tensor, x: Tensor, rank: int) -> Tensor:
     """`tensor`, which has `rank` dimensions of its own, for each matrix of `x`."""
     return tensor.expand(*x.shape[:-2], *tensor.shape[-rank:])
-
-
-def _diagonal_number(x: Tensor) -> list[int]:
-    """A counter that is 0 on the diagonal and positive above it."""
-    return [0] * (x.dim() - 2) + [-1, 1]

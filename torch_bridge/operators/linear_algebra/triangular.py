@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torch_bridge.operators.linear_algebra import steps
-from torch_bridge.operators.linear_algebra.checks import check_square, system_batch
+from torch_bridge.operators.linear_algebra.checks import check_info, check_square, system_batch
 from torch_bridge.operators.machinery import Planner, aten, composite, on_cpu, planned
 
 
@@ -57,14 +57,14 @@ def _cholesky(plan: Planner, x: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
 def cholesky_with_info(x: Tensor, *, upper: bool = False, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     factor, info = _cholesky(x, upper)
     if check_errors:
-        aten._linalg_check_errors(info, "linalg.cholesky_ex", is_matrix=x.dim() == 2)
+        check_info("linalg.cholesky_ex", info)
     return factor, info
 
 
 @composite(*([aten.cholesky.default] if hasattr(aten, "cholesky") else []), casts=True)  # gone in torch 2.14
 def cholesky(x: Tensor, upper: bool = False) -> Any:
     factor, info = _cholesky(x, upper)
-    aten._linalg_check_errors(info, "cholesky", is_matrix=x.dim() == 2)
+    check_info("cholesky", info)
     return factor
 
 
@@ -94,5 +94,5 @@ def cholesky_inverse(factor: Tensor, upper: bool = False) -> Any:
     if factor.numel():
         has_zero, place = (factor.diagonal(0, -2, -1) == 0).max(-1)
         info = (has_zero * (place + 1)).to(torch.int32, memory_format=torch.contiguous_format)
-        aten._linalg_check_errors(info, "cholesky_inverse", is_matrix=factor.dim() == 2)
+        check_info("cholesky_inverse", info)
     return inverse

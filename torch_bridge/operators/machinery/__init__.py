@@ -3,13 +3,13 @@
 import torch
 
 from torch_bridge.operators.machinery.calls import planned
-from torch_bridge.operators.machinery.launching import clear_plans
 from torch_bridge.operators.machinery.lists import listwise
 from torch_bridge.operators.machinery.outputs import deliver, resize_output
 from torch_bridge.operators.machinery.planner import Leaves, Planner
-from torch_bridge.operators.machinery.registry import composite, decomposed
+from torch_bridge.operators.machinery.registry import composite, declare_out
 from torch_bridge.operators.machinery.scalars import Scalar, computed
 from torch_bridge.operators.machinery.shapes import (
+    at_least_1d,
     broadcast_shape,
     elementwise_strides,
     format_strides,
@@ -25,12 +25,12 @@ __all__ = [
     "Leaves",
     "Planner",
     "Scalar",
+    "at_least_1d",
     "aten",
     "broadcast_shape",
-    "clear_plans",
     "composite",
     "computed",
-    "decomposed",
+    "declare_out",
     "deliver",
     "elementwise_strides",
     "format_strides",

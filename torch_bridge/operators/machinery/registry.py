@@ -41,21 +41,16 @@ def composite(*overloads: OpOverload, casts: bool = False) -> Callable[[AnyKerne
     return decorate
 
 
-def decomposed(*overloads: OpOverload, casts: bool = False) -> None:
-    """Serves `overloads` with torch's own decompositions, unless a module declares them."""
-    for overload in overloads:
-        function = torch._decomp.decomposition_table[overload]
-        _derived[overload] = function
-        for variant in variants(overload):
-            names = out_names(variant)
-            _derived.setdefault(variant, _with_out(function, names, casts) if names else _in_place(function, casts))
-
-
 def declare(overload: OpOverload, function: Kernel) -> None:
     """Declares the kernel of exactly one overload."""
     if overload in declared:
         raise ValueError(f"{overload} already has a kernel, from {declared[overload].__module__}")
     declared[overload] = function
+
+
+def declare_out(overload: OpOverload, function: Kernel, casts: bool = False) -> None:
+    """Declares an out= overload that is not derived, given the function that makes its results."""
+    declare(overload, _with_out(function, out_names(overload), casts))
 
 
 def install() -> None:

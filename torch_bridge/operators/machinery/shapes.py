@@ -18,6 +18,10 @@ def wrap_dim(dim: int, rank: int) -> int:
     return dim % rank
 
 
+def at_least_1d(x: Tensor) -> Tensor:
+    return x if x.dim() else x.view(1)
+
+
 def broadcast_shape(*shapes: Sequence[int]) -> Shape:
     result: list[int] = []
     for shape in shapes:

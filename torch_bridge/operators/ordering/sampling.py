@@ -17,7 +17,7 @@ from torch_bridge.generators import next_draw
 from torch_bridge.operators.cumulative import scan
 from torch_bridge.operators.machinery import Leaves, Planner, Scalar, aten, composite, deliver, operand, planned
 from torch_bridge.operators.ordering.sorting import first_of
-from torch_bridge.operators.random import leaves_after, store
+from torch_bridge.operators.random import largest_integer, leaves_after, store
 from torch_bridge.tensors import dtype_of
 
 
@@ -28,7 +28,7 @@ def randperm(n: int, *, generator: Generator | None, out: Tensor) -> Tensor:
     dtype = dtype_of(out.dtype)
     if dtype.kind in ("bool", "complex"):
         raise NotImplementedError(f"randperm is not implemented for {out.dtype}")
-    most = 1 + (int(dtype.limits[1].real) if dtype.is_integer else 2 ** distributions.significant_bits(dtype))
+    most = largest_integer(dtype) + 1
     if n > most:
         raise RuntimeError(f"n cannot be greater than {most} for {out.dtype}")
     out = out if out.shape == (n,) else out.resize_(n)

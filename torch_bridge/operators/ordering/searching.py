@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from clgen.kernels.sort import SearchProblem
-from torch_bridge.operators.indexing.steps import at_least_1d
-from torch_bridge.operators.machinery import Planner, aten, composite, on_cpu, operand, planned
+from torch_bridge.operators.machinery import Planner, at_least_1d, aten, composite, on_cpu, operand, planned
 from torch_bridge.operators.machinery.outputs import mixed_devices
 
 _MOST_COMPARED = 16  # up to this many members, comparing with each is cheaper than sorting them

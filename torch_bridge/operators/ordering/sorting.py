@@ -9,8 +9,18 @@ from torch._ops import OpOverload
 
 from clgen.kernels.rows import with_length
 from clgen.kernels.sort import SortProblem
-from torch_bridge.operators.indexing.steps import at_least_1d
-from torch_bridge.operators.machinery import Planner, aten, composite, deliver, on_cpu, operand, planned, wrap_dim
+from torch_bridge.operators.machinery import (
+    Planner,
+    at_least_1d,
+    aten,
+    composite,
+    deliver,
+    on_cpu,
+    operand,
+    planned,
+    wrap_dim,
+)
+from torch_bridge.operators.machinery.outputs import check_apart
 
 Selection = tuple[Tensor, Tensor]  # values and their indices
 
@@ -88,14 +98,9 @@ def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Selecti
     return _pick(topk(rows, k, dim, False), k - 1, dim, x, keepdim)
 
 
-@planned()
-def _refuse_overlap(plan: Planner, out: Tensor, x: Tensor) -> None:
-    plan.keep_apart(out, x)
-
-
 @composite(aten.kthvalue.values)
 def kthvalue_out(x: Tensor, *arguments: Any, values: Tensor, indices: Tensor) -> Selection:
-    _refuse_overlap(values, x)
+    check_apart(values, x)
     found = kthvalue(x, *arguments)
     return deliver(found[0], values), deliver(found[1], indices)
 

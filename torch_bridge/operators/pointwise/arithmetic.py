@@ -51,7 +51,7 @@ def _lerp(start: Expression, end: Expression, weight: Expression) -> Expression:
     return where(abs(weight) < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight))
 
 
-def _sign(x: Expression) -> Expression:
+def sign(x: Expression) -> Expression:
     if x.dtype.kind == "complex":
         length = abs(x)
         unit = apply("complex", apply("real", x) / length, apply("imaginary", x) / length)
@@ -125,8 +125,8 @@ ROWS = [
     Row("neg", operator.neg),
     Row("reciprocal", lambda x: 1 / x),
     Row("abs", operator.abs, "operands"),
-    Row("sign", _sign),
-    Row("sgn", _sign),
+    Row("sign", sign),
+    Row("sgn", sign),
     Row("copysign", call("copysign")),
     Row("nextafter", _next_after),
     Row("gcd", call("gcd")),

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
 
 from clgen.expressions import Expression, apply, where
-from torch_bridge.operators.machinery import aten, deliver, registry
+from torch_bridge.operators.machinery import aten, declare_out
 from torch_bridge.operators.pointwise.row import Row, call
 
 _ELEMENT_OPERATORS = {
@@ -46,12 +45,8 @@ def _spherical_bessel(x: Expression) -> Expression:
     return where(apply("isinf", x), 0, where(x.equals(0), 1, apply("sin", x) / x))
 
 
-def _multivariate_log_gamma(x: Tensor, p: int, *, out: Tensor) -> Tensor:
-    """torch composes the functional form of other operators, but has this one only for its own devices."""
-    return deliver(torch.mvlgamma(x, p), out, casts=True)
-
-
-registry.declare(aten.mvlgamma.out, _multivariate_log_gamma)
+# torch composes the functional form of other operators, but has this one only for its own devices.
+declare_out(aten.mvlgamma.out, torch.mvlgamma, casts=True)
 
 ROWS = [
     *(Row(name, call(operator)) for name, operator in _ELEMENT_OPERATORS.items()),

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from clgen.layout import reduced_shape
 from torch_bridge.operators.machinery import aten, composite, on_cpu
 from torch_bridge.operators.reductions.planning import Dims, dimensions_of
 
@@ -24,5 +25,4 @@ def hash_tensor(x: Tensor, dim: Dims = None, *, keepdim: bool = False, mode: int
     rows[:length] = bits.permute((*dimensions, *kept)).reshape((length, *sizes))
     while len(rows) > 1:
         rows = torch.bitwise_xor(*rows.chunk(2))
-    shape = [1 if dimension in dimensions else size for dimension, size in enumerate(x.shape)] if keepdim else sizes
-    return rows.view(torch.uint64).reshape(shape)
+    return rows.view(torch.uint64).reshape(reduced_shape(x.shape, dimensions) if keepdim else sizes)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from clgen.kernels.pool import pooled_size
 from clgen.kernels.resample import FoldProblem
 from torch_bridge.operators.machinery import Planner, aten, on_cpu, operand, planned
 from torch_bridge.operators.resampling.shapes import result_shape
@@ -13,7 +14,7 @@ Sizes = Sequence[int]
 
 def _window_counts(sizes: Sizes, *geometry: Sizes) -> list[int]:
     return [
-        (size + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1
+        pooled_size(size, kernel_size, stride, padding, dilation, ceil_mode=False)
         for size, kernel_size, dilation, padding, stride in zip(sizes, *geometry, strict=True)
     ]
 
