@@ -19,7 +19,7 @@ def test_only_a_child_forked_before_first_use_may_use_the_device():
         warnings.simplefilter("ignore", DeprecationWarning)
 
         def in_child(*actions):
-            if os.fork() == 0:
+            if (child := os.fork()) == 0:
                 signal.alarm(60)
                 for action in actions:
                     try:
@@ -28,7 +28,7 @@ def test_only_a_child_forked_before_first_use_may_use_the_device():
                     except ClgenError as error:
                         print("refused" if "spawn" in str(error) else error)
                 sys.exit()
-            assert os.wait()[1] == 0
+            assert os.waitpid(child, 0)[1] == 0  # not just any child: PoCL may be running its linker
 
         in_child(lambda: open_device(0).synchronize())  # importing has started no driver
         device = open_device(0)
