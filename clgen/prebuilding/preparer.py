@@ -12,6 +12,7 @@ from clgen.matrix_trial import matrix_units_work
 from clgen.plan import Plan
 from clgen.prebuilding.crew import Crew
 from clgen.runtime import Device, Executable
+from clgen.runtime.binding import launches_with_work
 from clgen.runtime.postponed import Postponed
 
 # Nothing tells whether a driver has a kernel in its cache, except that building it is quick.
@@ -56,7 +57,7 @@ class Preparer:
         if device.info.matrix_unit:
             matrix_units_work(device)  # the trial uses the queue, which it cannot while the backlog is settled
         plan = problem.plan(engine.first_tried(device.info, problem), device.info)
-        missing = [launch.source for launch in plan.launches if all(launch.groups) and not device.has(launch.source)]
+        missing = [launch.source for launch in launches_with_work(plan) if not device.has(launch.source)]
         if not missing:
             return engine.prepare(device, problem)
         crew.submit(missing)

@@ -1,37 +1,21 @@
 """A plan made ready to run: kernels built, constants bound. Calling it is the hot path of every operator."""
 
-import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 from pyopencl import enqueue_nd_range_kernel
 
-from clgen.errors import DeviceLimitError, ProblemError
-from clgen.plan import Constant, FaultFlag, Launch, Plan, Pointer, Scalar
-from clgen.runtime import quirks
-from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK, format_bytes
+from clgen.errors import ProblemError
+from clgen.plan import Launch, Plan
+from clgen.runtime.binding import UNBOUND, can_fault, launches_with_work, pack_offset, prepare_step
+from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK
 from clgen.runtime.stream import driver_error
 
 if TYPE_CHECKING:
     from clgen.runtime.device import Device
-
-pack_offset = struct.Struct("=Q").pack
-UNBOUND = -1  # as an address; its offset is one that no buffer has
-
-# The kernel, its two setters, its pointers (parameter, slot, item size), its scalars
-# (parameter, index, packer), and its global and local sizes. A plain tuple is the fastest to unpack.
-Step = tuple[
-    cl.Kernel,
-    Callable[[int, cl.Buffer], None],
-    Callable[[int, bytes], None],
-    list[tuple[int, int, int]],
-    list[tuple[int, int, Callable[[Any], bytes]]],
-    tuple[int, ...],
-    tuple[int, ...],
-]
 
 
 class Executable:
@@ -40,10 +24,9 @@ class Executable:
     def __init__(self, device: "Device", plan: Plan) -> None:
         self.plan = plan
         self._device = device
-        self._launches = [launch for launch in plan.launches if all(launch.groups)]
+        self._launches = launches_with_work(plan)
         self._steps = [prepare_step(device, launch) for launch in self._launches]
-        arguments = [argument for launch in self._launches for argument in launch.arguments]
-        self._can_fault = any(isinstance(argument, FaultFlag) for argument in arguments)
+        self._can_fault = can_fault(self._launches)
         self._scratch_bytes = plan.scratch_bytes
         self._memory, self._buffers = device.memory, device.memory.buffers
         # A kernel keeps its arguments, so only addresses that differ from the last call's are set.
@@ -131,52 +114,3 @@ class Executable:
             return ProblemError(f"The kernel {name} needs more than {given} addresses and {len(scalars)} scalars")
         what = f"{device.info.name} could not launch {name} in {launch.groups} groups of {launch.group_size}"
         return driver_error(error, what)
-
-
-def prepare_step(device: "Device", launch: Launch) -> Step:
-    kernel = device._builder.kernel(launch.source)
-    _check_limits(device, launch, kernel)
-    name = launch.source.kernel_name
-    count = sum(2 if isinstance(argument, Pointer | FaultFlag) else 1 for argument in launch.arguments)
-    if count != kernel.num_args:
-        raise ProblemError(f"The kernel {name} has {kernel.num_args} parameters, but its launch gives {count}")
-    # Given bytes, `set_arg` first tries every other kind of argument, which takes a hundred times as long.
-    set_bytes = kernel._set_arg_buf  # type: ignore[attr-defined]
-    pointers, packers = [], []
-    parameter = 0
-    try:
-        for argument in launch.arguments:
-            if isinstance(argument, Constant):
-                set_bytes(parameter, argument.value)
-            elif isinstance(argument, Scalar):
-                packers.append((parameter, argument.index, argument.pack))
-            elif isinstance(argument, Pointer):
-                pointers.append((parameter, argument.slot, argument.itemsize))
-                parameter += 1
-            else:
-                kernel.set_arg(parameter, device._faults.buffer)
-                parameter += 1
-                set_bytes(parameter, struct.pack("=I", device._faults.code(argument.message)))
-            parameter += 1
-    except cl.Error as error:
-        raise ProblemError(f"Parameter {parameter} of the kernel {name} does not take {argument}: {error}") from None
-    first, *others = launch.groups
-    global_size = (first * launch.group_size, *others)
-    local_size = (launch.group_size, *[1] * len(others))
-    return kernel, kernel.set_arg, set_bytes, pointers, packers, global_size, local_size
-
-
-def _check_limits(device: "Device", launch: Launch, kernel: cl.Kernel) -> None:
-    info, name = device.info, launch.source.kernel_name
-    group_limit = quirks.kernel_group_limit(kernel, device._handle, info)
-    if launch.group_size > group_limit:
-        raise DeviceLimitError(
-            f"The kernel {name} needs work-groups of {launch.group_size}, "
-            f"but its work-group limit on {info.name} is {group_limit}"
-        )
-    local_memory = quirks.kernel_local_memory(kernel, device._handle, info)
-    if local_memory > info.local_memory:
-        raise DeviceLimitError(
-            f"The kernel {name} needs {format_bytes(local_memory)} of local memory, "
-            f"but {info.name} has {format_bytes(info.local_memory)}"
-        )

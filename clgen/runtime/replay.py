@@ -7,9 +7,9 @@ from typing import Any
 import pyopencl as cl
 from pyopencl import enqueue_nd_range_kernel
 
-from clgen.plan import FaultFlag, Plan
+from clgen.plan import Plan
+from clgen.runtime.binding import UNBOUND, can_fault, launches_with_work, pack_offset, prepare_step
 from clgen.runtime.device import Device
-from clgen.runtime.executable import UNBOUND, pack_offset, prepare_step
 from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK
 from clgen.runtime.stream import driver_error
 
@@ -41,8 +41,7 @@ class Replay:
         self._pointers: list[list[tuple[Any, Any, int, int, int]]] = [[] for _ in range(slot_count)]
         self._variables: list[tuple[Callable[[int, bytes], None], int, int, Callable[[Any], bytes]]] = []
         self._runs = [[kernel for call in run for kernel in self._prepare(call)] for run in runs]
-        launches = [launch for run in runs for call in run for launch in call.plan.launches]
-        self._can_fault = any(isinstance(item, FaultFlag) for launch in launches for item in launch.arguments)
+        self._can_fault = any(can_fault(call.plan.launches) for run in runs for call in run)
         self._bound = [UNBOUND] * slot_count
         self._generation = self._memory.generation
 
@@ -97,9 +96,7 @@ class Replay:
 
     def _prepare(self, call: Call) -> list[tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]]:
         kernels = []
-        for launch in call.plan.launches:
-            if not all(launch.groups):
-                continue
+        for launch in launches_with_work(call.plan):
             kernel, set_buffer, set_bytes, pointers, packers, *sizes = prepare_step(self._device, launch)
             for parameter, operand, itemsize in pointers:
                 slot, offset = call.places[operand]
