@@ -9,9 +9,6 @@ from torch_bridge import registration  # noqa: E402
 registration.register_device()
 
 from torch_bridge import operators  # noqa: E402, F401
-from torch_bridge.compiler import hooks  # noqa: E402
 from torch_bridge.ocl import empty_cache, manual_seed_all, synchronize  # noqa: E402
-
-hooks.install()
 
 __all__ = ["empty_cache", "manual_seed_all", "synchronize"]  # pytorch_dlprim's module has these

@@ -1,4 +1,7 @@
-"""Puts the back end into `torch.compile` when that is first used, because importing Dynamo takes seconds."""
+"""`torch.compile` knows the back end `clgen`, and takes it by default for a graph on the device.
+
+It is registered when `torch.compile` is first used, because importing Dynamo takes seconds.
+"""
 
 import functools
 import sys
