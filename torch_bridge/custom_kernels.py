@@ -40,7 +40,9 @@ class _Tensors(ArrayKind):
 
     def run(self, device: Device, launch: Launch, arrays: Sequence[Any], results: Results) -> list[Any]:
         inputs = list(map(_dense, arrays))
-        outputs = [tensors.empty_strided(shape, dense_strides(shape), getattr(torch, d.name)) for d, shape in results]
+        outputs = [
+            tensors.empty_strided(shape, dense_strides(shape), getattr(torch, dtype.name)) for dtype, shape in results
+        ]
         launch([tensor.data_ptr() for tensor in (*inputs, *outputs)])
         return outputs
 

@@ -97,15 +97,3 @@ def next_draw(generator: torch._C.Generator | None = None) -> tuple[int, int]:
         taken = own._offset
         own._offset = (taken + 1) % 2**64
         return own.initial_seed(), taken
-
-
-def manual_seed_all(seed: int) -> None:
-    default_generator.manual_seed(int(seed))
-
-
-def get_rng_state() -> Tensor:
-    return default_generator.get_state()
-
-
-def set_rng_state(new_state: Tensor) -> None:
-    default_generator.set_state(new_state)

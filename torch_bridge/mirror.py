@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from clgen.layout import ALIGNMENT
-from torch_bridge import state, tensors
+from torch_bridge import state, tensors, transfers
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Mirror:
         padding = region.start % ALIGNMENT  # so that members of any dtype start at a whole element
         memory = torch.empty(padding + region.end - region.start, dtype=torch.uint8, device="cpu")
         content = memory[padding:]
-        array = tensors.host_bytes(content)
+        array = transfers.host_bytes(content)
         state.device().read(region.start, array)
         self._contents.append((region.start, content, array.copy()))
         for tensor in region.members:
@@ -68,7 +68,7 @@ class Mirror:
         if host.layout != torch.strided or host.is_quantized or host.is_nested:
             raise NotImplementedError("ocl has only dense tensors: no sparse, quantized or nested ones")
         tensor = tensors.empty_strided(host.shape, host.stride(), host.dtype)
-        tensors.from_host(tensor, host)
+        transfers.from_host(tensor, host)
         return tensors.copy_bits(tensor, host)
 
     def write_back(self) -> None:
@@ -77,10 +77,10 @@ class Mirror:
         Changes are found by comparing, because schemas hide some: batch norm's running statistics, for one.
         """
         for address, content, before in self._contents:
-            if not np.array_equal(after := tensors.host_bytes(content), before):
+            if not np.array_equal(after := transfers.host_bytes(content), before):
                 state.device().write(address, after)
         for host in self._hosts.values():
             tensor = self._originals[id(host)]
             if _placement(host) != self._placements[id(host)]:
-                tensors.from_host(tensors.resize(tensor, host.shape, host.stride()), host)
+                transfers.from_host(tensors.resize(tensor, host.shape, host.stride()), host)
             tensors.copy_bits(tensor, host)

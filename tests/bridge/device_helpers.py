@@ -6,18 +6,18 @@ import sys
 import textwrap
 from pathlib import Path
 
-from torch_bridge import tensors
+from torch_bridge import tensors, transfers
 
 
 def upload(host):
     tensor = tensors.empty_strided(host.shape, host.stride(), host.dtype)
-    tensors.from_host(tensor, host)
+    transfers.from_host(tensor, host)
     return tensor
 
 
 def values(tensor):
     assert tensor.device.type == "ocl"
-    return tensors.to_host(tensor).tolist()
+    return transfers.to_host(tensor).tolist()
 
 
 def run_program(code, **variables):

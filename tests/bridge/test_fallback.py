@@ -7,7 +7,7 @@ import torch
 
 from clgen.config import config
 from tests.bridge.device_helpers import upload, values
-from torch_bridge import tensors
+from torch_bridge import transfers
 from torch_bridge.fallback import run_on_cpu
 
 aten = torch.ops.aten
@@ -108,7 +108,7 @@ def test_outputs_have_the_cpus_strides():
         for call, x in ((run_on_cpu, upload(host)), (lambda f, x: f(x), host))
     )
     assert not expected.is_contiguous()
-    torch.testing.assert_close(tensors.to_host(actual), expected, check_stride=True)
+    torch.testing.assert_close(transfers.to_host(actual), expected, check_stride=True)
 
 
 def test_numbers_in_place_of_tensors():

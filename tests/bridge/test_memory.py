@@ -13,7 +13,7 @@ from clgen.errors import ProblemError, UnsupportedError
 from clgen.layout import Operand
 from clgen.runtime.memory import size_class
 from tests.bridge.device_helpers import upload, values
-from torch_bridge import state, tensors
+from torch_bridge import state, tensors, transfers
 
 STORABLE = [getattr(torch, dtype.name) for dtype in dtypes.ALL] + [torch.float8_e4m3fn, torch.bits16]
 
@@ -23,7 +23,7 @@ def test_bytes_of_every_dtype_come_back(dtype):
     raw = torch.arange(6 * dtype.itemsize, dtype=torch.uint8) % (2 if dtype is torch.bool else 255)
     tensor = upload(raw.view(dtype).view(2, 3).t())
     assert (type(tensor), tensor.dtype, tensor.stride(), tensor._base) == (torch.Tensor, dtype, (1, 3), None)
-    assert torch.equal(tensors.to_host(tensor).t().flatten().view(torch.uint8), raw)
+    assert torch.equal(transfers.to_host(tensor).t().flatten().view(torch.uint8), raw)
 
 
 @pytest.mark.parametrize(
@@ -66,8 +66,8 @@ def test_layout_is_the_cpus(make):
         (lambda: torch.empty(2, device="ocl", memory_format=torch.channels_last), "rank 4"),
         (lambda: torch.empty(2, device="ocl", pin_memory=True), "pinned"),
         (lambda: torch.empty(0, device="ocl").set_(torch.UntypedStorage(4), 0, (9,), (1,)), "different device"),
-        (lambda: tensors.from_host(torch.empty(2, device="ocl"), torch.empty(3)), "12 bytes"),
-        (lambda: tensors.from_host(torch.empty(2, device="ocl"), torch.empty(2, device="ocl")), "not in host memory"),
+        (lambda: transfers.from_host(torch.empty(2, device="ocl"), torch.empty(3)), "12 bytes"),
+        (lambda: transfers.from_host(torch.empty(2, device="ocl"), torch.empty(2, device="ocl")), "not in host memory"),
         (lambda: tensors.dtype_of(torch.float8_e5m2), "float8_e5m2"),
     ],
 )
@@ -158,7 +158,7 @@ def test_resize_keeps_contents_and_views_follow():
     view = tensor[1:]
     tensors.resize(tensor, (500, 2))
     assert values(tensor[:2]) == [[0, 1], [2, 3]]
-    tensors.from_host(tensor[0], torch.tensor([8, 9]))
+    transfers.from_host(tensor[0], torch.tensor([8, 9]))
     assert values(view) == [9, 2, 3]
 
 
@@ -170,7 +170,7 @@ def test_released_storage_is_an_error_until_it_grows_again():
     with pytest.raises(ProblemError, match="not in the memory"):
         values(tensor)
     tensor.untyped_storage().resize_(8000)
-    tensors.from_host(tensor, torch.arange(1000))
+    transfers.from_host(tensor, torch.arange(1000))
     assert values(tensor[-1]) == 999
 
 
@@ -221,7 +221,7 @@ def test_factories_leave_nothing_behind():
     finally:
         tracemalloc.stop()
     assert kept < 3000 * 8
-    tensors.from_host(survivor, torch.tensor([5, 6]))
+    transfers.from_host(survivor, torch.tensor([5, 6]))
     assert values(survivor) == [5, 6]
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.bridge.device_helpers import upload
-from torch_bridge import tensors
+from torch_bridge import transfers
 
 VIEWS = {
     "view": lambda x: x.view(6, 4),
@@ -33,7 +33,7 @@ def test_view_is_the_cpus(view):
     actual, expected = view(base), view(host)
     assert actual.untyped_storage() is base.untyped_storage()
     assert actual.storage_offset() == expected.storage_offset()
-    copied = tensors.to_host(actual)
+    copied = transfers.to_host(actual)
     assert (copied.is_conj(), copied.is_neg()) == (expected.is_conj(), expected.is_neg())
     torch.testing.assert_close(copied, expected, rtol=0, atol=0, check_stride=True)
 

@@ -17,23 +17,22 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from clgen import dtypes
 from clgen.kernels.contract import Problem
 from clgen.layout import ALIGNMENT
 from clgen.runtime import TracedTransfer
 from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK
 from clgen.runtime.replay import Variable
-from torch_bridge import dlpack, generators, state, tensors
+from torch_bridge import generators, state, tensors
 from torch_bridge.compiler.operations import Operation
 from torch_bridge.compiler.steps import Access, Buffer, Step
 from torch_bridge.operators.machinery import launching
+from torch_bridge.operators.machinery.calls import NUMBERS
 
 _FIRST_HANDLE = 2**21  # far above those of real buffers
 # While collecting, the generator has this seed and starts at this offset, so that draws can be told from other numbers.
 _SEED, _OFFSET = 0x2F6B_91C3_5D08_E7A5, 0x35A9_C470_1BE6_0000
 _CARRIED = 0x1C47_E2D9_83B5_0000  # and the numbers that inputs carry start here
 _TRANSFERS = "it copies to or from the host"
-_DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
 
 
 class NotCollected(Exception):
@@ -76,7 +75,7 @@ def is_on_device(value: Any) -> bool:
 
 
 def is_plain(value: Any) -> bool:
-    return value is None or type(value) in (bool, int, float, complex)
+    return value is None or type(value) in NUMBERS
 
 
 def collect(
@@ -195,19 +194,14 @@ class _Collector:
         return note
 
     def factory(self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Callable[[], Tensor]:
-        tensors.factory(tuple(shape), tuple(strides), dtype)  # refuses what the device cannot hold
-        if dtype not in dlpack.TYPE_CODES:
-            make_bits = self.factory(shape, strides, tensors.INTEGER_OF_SIZE[dtype.itemsize])
-            return lambda: make_bits().view(dtype).detach()
-
         def allocate(nbytes: int) -> Any:
             handle = next(self._handles) if nbytes else 0
             if handle:
-                self._buffers[handle] = Buffer(nbytes, _DTYPES.get(dtype))
+                self._buffers[handle] = Buffer(nbytes, tensors.DTYPES.get(tensors.made_as(dtype)))
             return SimpleNamespace(address=handle << OFFSET_BITS)
 
         nowhere: Any = SimpleNamespace(info=state.device().info, allocate=allocate)
-        return dlpack.tensor_maker(nowhere, shape, strides, dtype, tensors.span(shape, strides) * dtype.itemsize)
+        return tensors.factory_on(nowhere, shape, strides, dtype)
 
     def stand_in(self, tensor: Tensor, whole_storage: bool) -> Tensor:
         """The same view of a buffer of its own, as far from alignment as the real one."""
@@ -231,7 +225,7 @@ class _Collector:
             return Located(Buffer(0), 0, tensor)
         handle = storage.data_ptr() >> OFFSET_BITS
         if handle not in self._buffers:
-            self._buffers[handle] = Buffer(storage.nbytes(), _DTYPES.get(tensor.dtype))
+            self._buffers[handle] = Buffer(storage.nbytes(), tensors.DTYPES.get(tensor.dtype))
             self._allocations.append(storage.allocation)
         return Located(self._buffers[handle], int(tensor.storage_offset()) * tensor.itemsize, tensor)
 

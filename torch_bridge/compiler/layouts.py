@@ -63,7 +63,7 @@ def order_to_keep(node: Node) -> list[int] | None:
 
 def in_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
     """The tensor itself if it lies in that order without gaps, or else a copy that does."""
-    if tensor.permute(*order).is_contiguous() if order else True:
+    if not order or tensor.permute(*order).is_contiguous():
         return tensor
     strides = dense_strides(tensor.shape, order)
     return torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device=tensor.device).copy_(tensor)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch._C._dynamo.guards import _reinterpret_tensor  # type: ignore[attr-defined]
 
 from clgen import dtypes
+from clgen.layout import ceil_div
 from clgen.runtime.replay import Variable
 from torch_bridge import tensors
 from torch_bridge.compiler.collection import Located
@@ -20,7 +21,7 @@ def owner(output: Located) -> Located:
     like = output.like
     if not output.offset and tensors.span_bytes(like) == output.buffer.nbytes and not (like.is_conj() or like.is_neg()):
         return output
-    length = -(-output.buffer.nbytes // like.itemsize)
+    length = ceil_div(output.buffer.nbytes, like.itemsize)
     return Located(output.buffer, 0, torch.empty(length, dtype=like.dtype, device="meta"))
 
 

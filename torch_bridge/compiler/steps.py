@@ -133,6 +133,11 @@ class Schedule:
         writers = [step for step in self.users(buffer) if step.position < reader.position and step.is_writer_of(buffer)]
         return writers[-1] if writers else None
 
+    def producers(self, reads: Iterable[Access], reader: Step) -> list[Step]:
+        """Those of all these reads, the latest first."""
+        found = {self.producer(read.buffer, reader) for read in reads}
+        return sorted(filter(None, found), key=lambda step: -step.position)
+
     def is_needed(self, buffer: Buffer, apart_from: Collection[Step]) -> bool:
         return buffer in self.visible or any(step not in apart_from for step in self._users[buffer])
 

@@ -4,22 +4,22 @@ from collections.abc import Iterable
 
 import torch
 
-from torch_bridge import generators
+from torch_bridge.generators import default_generator
 from torch_bridge.ocl.devices import current_device, device_count
 from torch_bridge.state import DeviceLike
 
 
 def manual_seed(seed: int) -> None:
-    generators.manual_seed_all(seed)
+    default_generator.manual_seed(int(seed))
 
 
 def manual_seed_all(seed: int) -> None:
-    generators.manual_seed_all(seed)
+    manual_seed(seed)
 
 
 def seed() -> None:
     """Seeds from the operating system's entropy."""
-    generators.default_generator.seed()
+    default_generator.seed()
 
 
 def seed_all() -> None:
@@ -27,15 +27,15 @@ def seed_all() -> None:
 
 
 def initial_seed() -> int:
-    return generators.default_generator.initial_seed()
+    return default_generator.initial_seed()
 
 
 def get_rng_state(device: DeviceLike = None) -> torch.Tensor:
-    return generators.get_rng_state()
+    return default_generator.get_state()
 
 
 def set_rng_state(new_state: torch.Tensor, device: DeviceLike = None) -> None:
-    generators.set_rng_state(new_state)
+    default_generator.set_state(new_state)
 
 
 def get_rng_state_all() -> list[torch.Tensor]:

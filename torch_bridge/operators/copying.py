@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from clgen.expressions import Expression, apply
-from torch_bridge import library, state, tensors
+from torch_bridge import library, state, transfers
 from torch_bridge.operators.machinery import Planner, aten, broadcast_shape, composite, planned, strides_like
 from torch_bridge.operators.machinery.outputs import check_in_place_shape
 from torch_bridge.operators.machinery.shapes import is_dense
@@ -104,15 +104,15 @@ def _upload(target: Tensor, source: Tensor) -> None:
         return
     if not (source.dtype == target.dtype and source.stride() == target.stride() and _is_plain(source)):
         source = torch.empty_strided(target.shape, target.stride(), dtype=target.dtype, device="cpu").copy_(source)
-    tensors.from_host(target, source)
+    transfers.from_host(target, source)
 
 
 def _download(target: Tensor, source: Tensor) -> None:
-    target.copy_(tensors.to_host(source if _is_plain(source) else clone(source)))
+    target.copy_(transfers.to_host(source if _is_plain(source) else clone(source)))
 
 
 @composite(aten._local_scalar_dense.default)
 def item(source: Tensor) -> Any:
     if not source.numel():
         raise RuntimeError("_local_scalar_dense: Empty tensor not supported")
-    return tensors.to_host(source if source.numel() == 1 else source.as_strided((), ())).item()
+    return transfers.to_host(source if source.numel() == 1 else source.as_strided((), ())).item()

@@ -36,7 +36,8 @@ def batch(schedule: Schedule) -> None:
 def _origins(formula: Formula) -> tuple[str, ...] | None:
     """Where each read comes from, in the terms of ListMapProblem. None if that cannot do the formula."""
     first = formula.writes[0].operand
-    if formula.counters or formula.size > _LARGEST or not all(lie_alike(first, w.operand) for w in formula.writes):
+    writes_lie_alike = all(lie_alike(first, write.operand) for write in formula.writes)
+    if formula.counters or formula.size > _LARGEST or not writes_lie_alike:
         return None
     origins = []
     for read in formula.reads:

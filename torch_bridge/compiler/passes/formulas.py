@@ -167,7 +167,9 @@ def formula_of(step: Step | None) -> Formula | None:
     problem: Any = step.problem
     shape, roots = problem.shape, problem.expressions
     reads, writes = (tuple(access.broadcast_to(shape) for access in each) for each in (step.reads, step.writes))
-    counters = tuple(tuple(w * (size > 1) for w, size in zip(each, shape, strict=True)) for each in problem.counters)
+    counters = tuple(
+        tuple(weight * (size > 1) for weight, size in zip(each, shape, strict=True)) for each in problem.counters
+    )
     formula = Formula(shape, roots, reads, step.scalars, counters, writes)
     # Copies move bits as integers, which would hide the values from the steps around them.
     dtype = writes[0].buffer.dtype

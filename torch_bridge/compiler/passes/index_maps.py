@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clgen.layout import Axis, Shape, axes_of, merge_axes
+from clgen.layout import Axis, Shape, axes_of, ceil_div, merge_axes
 from torch_bridge.compiler.steps import Access
 
 
@@ -74,7 +74,7 @@ def _parts(size: int, stride: int, axes: Sequence[Axis], names: Sequence[str], l
         if index is None:
             return None
         step, misfit = divmod(stride, axes[index].stride("target"))
-        length = min(size, -(-axes[index].size // step))
+        length = min(size, ceil_div(axes[index].size, step))
         if misfit or length < 2 or size % length:
             return None
         last[index] += step * (length - 1)

@@ -14,8 +14,7 @@ def add_epilogues(schedule: Schedule) -> None:
     for consumer in schedule:
         if not (formula := formula_of(consumer)):
             continue
-        producers = {schedule.producer(read.buffer, consumer) for read in formula.reads}
-        for producer in sorted(filter(None, producers), key=lambda step: -step.position):
+        for producer in schedule.producers(formula.reads, consumer):
             if (anchor := anchor_of(producer)) and _add_epilogue(schedule, anchor, consumer, formula):
                 break
 

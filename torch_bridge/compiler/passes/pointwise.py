@@ -23,8 +23,7 @@ def fuse(schedule: Schedule) -> None:
 def _merge_a_producer(schedule: Schedule, consumer: Step) -> Step | None:
     if not (formula := formula_of(consumer)):
         return None
-    producers = {schedule.producer(read.buffer, consumer) for read in formula.reads}
-    for producer in sorted(filter(None, producers), key=lambda step: -step.position):
+    for producer in schedule.producers(formula.reads, consumer):
         if not (source := formula_of(producer)):
             continue
         for index_map, links in (maps := links_between(schedule, producer, source, consumer, formula)).items():

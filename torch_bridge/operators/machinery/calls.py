@@ -23,7 +23,7 @@ from torch_bridge.operators.machinery.registry import composite
 from torch_bridge.operators.machinery.scalars import Scalar
 from torch_bridge.operators.machinery.stand_ins import stand_in
 
-_NUMBERS = frozenset((bool, int, float, complex))
+NUMBERS = frozenset((bool, int, float, complex))
 _COMPLEXES = frozenset((torch.complex64, torch.complex128))
 
 
@@ -118,7 +118,7 @@ def _scan(
     """Sorts arguments into what decides the plan and what it runs on. `_StandIns` visits them in the same order."""
     for name, value in items:
         kind = type(value)
-        if kind in _NUMBERS:
+        if kind in NUMBERS:
             if name in run_time:
                 key.append(kind)
                 numbers.append(value)
@@ -156,7 +156,7 @@ class _StandIns:
         self._number_count = 0
 
     def replace(self, value: Any, is_run_time: bool) -> Any:
-        if is_run_time and type(value) in _NUMBERS:
+        if is_run_time and type(value) in NUMBERS:
             return self._scalar(value, None)
         if isinstance(value, list | tuple):
             return [self.replace(item, is_run_time) for item in value]

@@ -12,14 +12,12 @@ from torch import Tensor, get_default_dtype
 from clgen.runtime.memory import OFFSET_BITS
 from torch_bridge import state
 from torch_bridge.operators.machinery import launching
-from torch_bridge.operators.machinery.calls import Planned, trace
+from torch_bridge.operators.machinery.calls import NUMBERS, Planned, trace
 from torch_bridge.operators.machinery.descriptions import describe, token_of
 from torch_bridge.operators.machinery.merging import Form, form_of
 from torch_bridge.operators.machinery.outputs import writes_lie_apart
 from torch_bridge.operators.machinery.planner import Planner
 from torch_bridge.tensors import factory, span_bytes
-
-_NUMBERS = (bool, int, float, complex)
 
 
 def listwise(single: Planned, elsewhere: Callable[..., Any] | None = None) -> Callable[..., list[Any]]:
@@ -46,7 +44,7 @@ def listwise(single: Planned, elsewhere: Callable[..., Any] | None = None) -> Ca
                 key.append(token_of(value))
                 addresses += map(Tensor.data_ptr, value)
             elif not isinstance(value, Tensor):
-                is_run_time = position in run_time and type(value) in _NUMBERS
+                is_run_time = position in run_time and type(value) in NUMBERS
                 key.append(type(value) if is_run_time else repr(value))
                 numbers += [value] * is_run_time
             elif _is_number(value):
@@ -112,7 +110,7 @@ class _Program:
             self._kernels.append(single if is_here else elsewhere)
             if not is_here:
                 continue
-            key = describe(tensors), tuple(type(value) for value in values if type(value) in _NUMBERS)
+            key = describe(tensors), tuple(type(value) for value in values if type(value) in NUMBERS)
             if key not in traced:
                 plan, _ = trace(single.planner, single.run_time, values, {})
                 traced[key] = plan, form_of(plan, shared)
