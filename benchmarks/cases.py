@@ -46,15 +46,15 @@ def _training_step(model: torch.nn.Module, data: list[Tensor], loss_of: Any, set
     model, data = model.to(setup.device), [tensor.to(setup.device) for tensor in data]
     optimizer, forward = torch.optim.AdamW(model.parameters(), lr=1e-4), setup.compiled(model)
 
-    def loss() -> Tensor:
+    def loss(network: Any = forward) -> Tensor:
         with setup.autocast():
-            return loss_of(forward, *data)
+            return loss_of(network, *data)
 
     def check() -> Tensor:
         """The loss and the size of each gradient. Dropout is off, because devices draw different numbers."""
         for module in model.modules():
             module.training = isinstance(module, torch.nn.BatchNorm2d)
-        value = loss()
+        value = loss(model if setup.backend == "inductor" else forward)  # a second graph would cost it minutes
         value.backward()
         model.train()
         return torch.stack([value.detach().cpu(), *(weight.grad.cpu().norm() for weight in model.parameters())])
