@@ -1,4 +1,4 @@
-"""Vector norms and logsumexp."""
+"""Vector norms."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression, apply, where
+from clgen.expressions import Expression, apply
 from torch_bridge.operators.machinery import Leaves, Planner, aten, on_cpu, planned
 from torch_bridge.operators.reductions.planning import Dims, dimensions_of, reduce
 from torch_bridge.tensors import dtype_of
@@ -63,29 +63,3 @@ def norm(
 ) -> Tensor:
     example = on_cpu(aten.norm, x, order, [], False, **({} if dtype is None else {"dtype": dtype}))
     return _norm(plan, x, 2 if order is None else order, dim, keepdim, example.dtype)
-
-
-@planned(aten.logsumexp.default, casts=True)
-def logsumexp(plan: Planner, x: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
-    result = on_cpu(aten.logsumexp.default, x, dim, keepdim).dtype
-    dimensions, dtype = dimensions_of(dim, x.dim()), dtype_of(result).compute
-    shift: Tensor | float = 0.0
-    if x.numel():
-        leaves = Leaves()
-        reductions = [("max", apply("real", leaves.read(x, dtype)))]
-        # Subtracting an infinite maximum would turn it into NaN.
-        (shift,) = reduce(
-            plan,
-            leaves,
-            reductions,
-            [getattr(torch, dtype.real.name)],
-            dimensions,
-            keepdim=True,
-            epilogue=lambda largest: [where(apply("isinf", largest), 0, largest)],
-        )
-    leaves = Leaves()
-    value, largest = leaves.read(x, dtype), leaves.read(shift, dtype)
-    reductions = [("sum", apply("exp", value - largest))]
-    return reduce(plan, leaves, reductions, [result], dimensions, keepdim, lambda sum_: [apply("log", sum_) + largest])[
-        0
-    ]

@@ -1,1 +1,1 @@
-"""Operators of the resample family: interpolation, padding, folding and grid sampling."""
+"""Operators that change an image's size: interpolation, padding, folding, grid sampling and pixel shuffles."""

@@ -1,4 +1,4 @@
-"""Sliding windows as columns, and back: `unfold` and `fold`, each of which is the other's gradient."""
+"""Sliding windows as columns, and back: `unfold`, `fold`, and the gradient of `Tensor.unfold`."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from torch import Tensor
 
 from clgen.kernels.pool import pooled_size
 from clgen.kernels.resample import FoldProblem
-from torch_bridge.operators.machinery import Planner, aten, on_cpu, operand, planned
+from torch_bridge.operators.machinery import Planner, aten, on_cpu, operand, planned, wrap_dim
 from torch_bridge.operators.resampling.shapes import result_shape
 
 Sizes = Sequence[int]
@@ -47,4 +47,17 @@ def col2im(
     windows = windows.movedim((-4, -3), (-2, -1))
     problem = FoldProblem(operand(windows), operand(result), tuple(stride), tuple(padding), tuple(dilation))
     plan.run(problem, [windows], [result])
+    return result
+
+
+@planned(aten.unfold_backward.default)
+def unfold_backward(plan: Planner, gradient: Tensor, shape: Sequence[int], dim: int, size: int, step: int) -> Tensor:
+    if step <= 0:
+        raise ValueError(f"step is {step} but must be > 0")
+    result, dim = plan.empty(shape, gradient.dtype), wrap_dim(dim, len(shape))
+    if shape:
+        windows, line = gradient.movedim(dim, -2), result.movedim(dim, -1)
+    else:
+        windows, line = gradient.view(1, size), result.view(1)
+    plan.run(FoldProblem(operand(windows), operand(line), (step,), (0,), (1,)), [windows], [line])
     return result

@@ -1,12 +1,21 @@
-"""Reflection and replication padding. torch makes circular padding from copies."""
+"""Reflection, replication and constant padding. torch makes circular padding from copies."""
 
 from collections.abc import Sequence
 
 from torch import Tensor
 
 from clgen.kernels.resample import PaddingProblem
-from torch_bridge.operators.checks import check_tensor
-from torch_bridge.operators.machinery import Planner, aten, format_strides, on_cpu, operand, planned, suggested_format
+from torch_bridge.operators.checks import check_fits, check_tensor
+from torch_bridge.operators.machinery import (
+    Planner,
+    Scalar,
+    aten,
+    format_strides,
+    on_cpu,
+    operand,
+    planned,
+    suggested_format,
+)
 from torch_bridge.operators.resampling.shapes import result_shape
 
 
@@ -38,3 +47,24 @@ def _declare(name: str, mode: str, rank: int) -> None:
 for _rank in (1, 2, 3):
     _declare(f"reflection_pad{_rank}d", "reflect", _rank)
     _declare(f"replication_pad{_rank}d", "replicate", _rank)
+
+
+@planned(aten.constant_pad_nd.default, scalars=("value",))
+def constant_pad(plan: Planner, x: Tensor, pad: Sequence[int], value: Scalar | int = 0) -> Tensor:
+    on_cpu(lambda tensor: aten.constant_pad_nd.default(tensor, [0] * len(pad)), x)
+    margins = [(x.dim() - 1 - at, pad[2 * at], pad[2 * at + 1]) for at in range(len(pad) // 2)]
+    for dim, before, after in margins:
+        if before < 0:
+            x = x.narrow(dim, -before, x.shape[dim] + before)
+        if after < 0:
+            x = x.narrow(dim, 0, x.shape[dim] + after)
+    if all(width <= 0 for width in pad):
+        return plan.copy(plan.empty_like(x), x)
+    check_fits(plan, value, x.dtype)
+    shape, inside = list(x.shape), [slice(None)] * x.dim()
+    for dim, before, after in margins:
+        inside[dim] = slice(max(before, 0), max(before, 0) + shape[dim])
+        shape[dim] += max(before, 0) + max(after, 0)
+    result = plan.fill(plan.empty(shape, x.dtype, format_strides(shape, suggested_format(x))), value)
+    plan.copy(result[tuple(inside)], x)
+    return result

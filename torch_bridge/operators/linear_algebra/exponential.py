@@ -1,4 +1,4 @@
-"""The cross product and the matrix exponential."""
+"""The matrix exponential."""
 
 import math
 
@@ -6,29 +6,10 @@ import torch
 from torch import Tensor
 
 from torch_bridge.operators.linear_algebra.checks import check_square
-from torch_bridge.operators.machinery import Leaves, Planner, aten, broadcast_shape, composite, planned, wrap_dim
+from torch_bridge.operators.machinery import aten, composite
 
 _TERMS, _GROUP = 20, 4  # of the Taylor series, and how many of them share one matrix product
 _LARGEST_NORM = {torch.float32: 3.0, torch.float64: 1.0}  # up to which the remaining terms are below a rounding
-
-
-@planned(aten.linalg_cross.default)
-def cross(plan: Planner, x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
-    if x.dim() != y.dim():
-        raise RuntimeError("linalg.cross: inputs must have the same number of dimensions.")
-    if (x.size(dim), y.size(dim)) != (3, 3):
-        raise RuntimeError(
-            f"linalg.cross: inputs dimension {dim} must have length 3. Got {x.size(dim)} and {y.size(dim)}"
-        )
-    if x.dtype != y.dtype:
-        raise RuntimeError(f"linalg.cross: Found dtype {y.dtype} but expected {x.dtype}")
-    if x.dtype == torch.bool:
-        raise NotImplementedError("linalg.cross is not implemented for torch.bool")
-    result, leaves, dim = plan.empty(broadcast_shape(x.shape, y.shape), x.dtype), Leaves(), wrap_dim(dim, x.dim())
-    first, second = ([leaves.read(part) for part in vectors.unbind(dim)] for vectors in (x, y))
-    parts = [first[at - 2] * second[at - 1] - first[at - 1] * second[at - 2] for at in range(3)]
-    plan.broadcast(result.unbind(dim), parts, leaves)
-    return result
 
 
 def _series(x: Tensor) -> Tensor:
