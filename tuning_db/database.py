@@ -35,6 +35,13 @@ class Database:
         """Whether the one `DatabaseWarning` has been given."""
         return self._storage.has_warned
 
+    def owns(self, path: str | os.PathLike[str]) -> bool:
+        """Whether the path leads to the database, or to a file that SQLite keeps beside it."""
+        own = os.path.realpath(self.path)
+        if os.path.realpath(path) in (own, f"{own}-wal", f"{own}-shm"):
+            return True
+        return os.path.exists(path) and os.path.exists(own) and os.path.samefile(path, own)
+
     def lookup(self, device: DeviceKey, problem: ProblemKey) -> Iterator[Suggestion]:
         """Lazily yield settings to try, in the order of `Origin`: up to three of each origin, nearest first.
 

@@ -46,8 +46,7 @@ def import_results(database: Database, path: str | os.PathLike[str]) -> int:
 
 def _refuse_own_files(database: Database, path: str | os.PathLike[str]) -> None:
     # Even reading them would do harm: closing a file drops all of this process's locks on it.
-    own = os.path.realpath(database.path)
-    if os.path.realpath(path) in (own, f"{own}-wal", f"{own}-shm"):
+    if database.owns(path):
         raise DatabaseError(
             f"{os.fspath(path)} is the tuning database itself. Name a text file, such as results.jsonl."
         )

@@ -1,6 +1,5 @@
 """`clgen report`."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,7 +29,7 @@ from tuning_db import Database, DatabaseError, DeviceKey
 def report(file: Path, device: DeviceKey | None, remeasure: bool) -> None:
     """Write the stored results as one self-contained HTML page."""
     with Database(config.database_path) as database:
-        if file.exists() and database.path.exists() and os.path.samefile(file, database.path):
+        if database.owns(file):
             raise click.BadParameter("that is the tuning database", param_hint="--output")
         if not file.parent.is_dir():
             raise click.BadParameter(f"there is no folder {file.parent}", param_hint="--output")

@@ -118,7 +118,8 @@ def test_damaged_database_is_reported_and_kept(database):
 
 def test_bad_outputs_are_refused(database):
     fill(database)
-    assert "that is the tuning database" in run("-o", database.path).output
+    for suffix in ("", "-wal", "-shm"):
+        assert "that is the tuning database" in run("-o", f"{database.path}{suffix}").output
     assert "there is no folder" in run("-o", database.path.parent / "absent" / "report.html").output
     assert len(database.winners()) == 1
 
