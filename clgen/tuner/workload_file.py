@@ -19,6 +19,7 @@ from tuning_db import FormatError, read_json_lines, replacing
 
 FORMAT = "clgen-workload"
 VERSION = 1
+HEADER = json.dumps({"format": FORMAT, "version": VERSION})
 MAX_BYTES = 64 * 2**20
 MAX_CALLS = 2**63 - 1
 LOCK_SECONDS = 120
@@ -54,7 +55,7 @@ def add_to_workload(path: Path, calls: Mapping[Problem, int]) -> None:
         total.update(calls)
         # The count comes last, so that a line keeps its place when the count changes.
         lines = sorted(_format(problem, count) for problem, count in total.items() if count)
-        text = "".join(f"{line}\n" for line in (json.dumps({"format": FORMAT, "version": VERSION}), *lines))
+        text = "".join(f"{line}\n" for line in (HEADER, *lines))
         if len(text) > MAX_BYTES:
             raise FormatError(path, None, f"would grow beyond the limit of {MAX_BYTES:,} bytes")
         with replacing(path) as file:
@@ -73,7 +74,7 @@ def _format(problem: Problem, calls: int) -> str:
 
 def _check_header(line: dict[str, Any]) -> None:
     if line.get("format") != FORMAT:
-        raise ProblemError(f'not a workload, which CLGEN_RECORD writes and which starts with {{"format": "{FORMAT}"')
+        raise ProblemError(f"not a workload, which CLGEN_RECORD writes and which starts with {HEADER}")
     version = codec.decode(int, line.get("version"), "version")
     if not 1 <= version <= VERSION:
         advice = "; upgrade clgen" if version > VERSION else ""
