@@ -10,7 +10,7 @@ from tuning_db import Database, DeviceKey, export_results
 @click.command()
 @click.argument("file")
 @options.device_filter
-@click.option("--winners-only", is_flag=True, help="Leave out the single measurements.")
+@click.option("--winners-only", is_flag=True, help="Leave out the single measurements and the roofline.")
 def export(file: str, device: DeviceKey | None, winners_only: bool) -> None:
     """Write the stored results to FILE, as text."""
     with Database(config.database_path) as database:
