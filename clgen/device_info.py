@@ -25,6 +25,12 @@ class DeviceInfo:
     pins_group_size: bool = True  # whether kernels should carry reqd_work_group_size
     matrix_unit: str = ""  # the template in product/units that drives the device's matrix units, if they are to be used
     splits_float32: bool = True  # whether float32 products may run on them, at float32's precision
+    cuts_long_loops: bool = False  # whether a work-item's loops end, silently, after a number of iterations
+
+    @property
+    def favours_serial_work(self) -> bool:
+        """Whether a few work-items with long loops beat many that cooperate."""
+        return self.is_cpu and not self.cuts_long_loops
 
     @property
     def is_cpu(self) -> bool:

@@ -11,7 +11,7 @@ from clgen.config import config
 from clgen.device_info import DeviceInfo
 from clgen.errors import BuildError, DeviceLimitError, VerificationError
 from clgen.kernels.contract import Problem
-from clgen.kernels.space import Settings
+from clgen.kernels.space import Settings, spelled
 from clgen.keys import device_key, problem_key
 from clgen.matrix_trial import matrix_units_work
 from clgen.runtime import Device, Executable
@@ -77,7 +77,7 @@ def _trusted_default(device: DeviceInfo, problem: Problem) -> Settings:
         if not database().is_unsafe(*keys, settings):
             return settings
     raise VerificationError(
-        f"{problem.family} {problem.main_dtype} {problem.describe()} has no settings left on {device.name}: the "
+        f"{problem.title()} has no settings left on {device.name}: the "
         f"default and its substitutes were wrong, crashed or hung under driver {device.driver}. Try another driver, "
         f"or move {config.database_path} away to forget those findings"
     )
@@ -106,8 +106,7 @@ def _build(
 ) -> Choice:
     if _uses_matrix_units(settings) and not matrix_units_work(device):
         raise DeviceLimitError(f"the matrix units of {device.info.name} failed their trial")
-    knobs = " ".join(f"{knob}={value}" for knob, value in sorted(settings.items()))
-    label = f"{problem.family} {problem.main_dtype} {problem.describe()} [{origin}: {knobs}]"
+    label = f"{problem.title()} [{origin}: {spelled(settings)}]"
     plan = problem.plan(settings, limits or device.info)  # helper kernels take their group size from the limits
     return Choice(device.prepare(replace(plan, label=label)), settings, origin)
 

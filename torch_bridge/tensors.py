@@ -7,7 +7,7 @@ import torch
 
 from clgen import dtypes
 from clgen.errors import UnsupportedError
-from clgen.layout import ALIGNMENT, Operand, Shape, dense_strides
+from clgen.layout import Shape, dense_strides
 from clgen.runtime import Device
 from torch_bridge import dlpack, library, state, storages
 
@@ -21,10 +21,6 @@ def dtype_of(dtype: torch.dtype) -> dtypes.DType:
         return DTYPES[dtype]
     except KeyError:
         raise UnsupportedError(f"ocl can store and copy {dtype}, but has no kernels that compute with it") from None
-
-
-def operand_of(tensor: torch.Tensor) -> Operand:
-    return Operand(dtype_of(tensor.dtype), tuple(tensor.shape), tensor.stride(), tensor.data_ptr() % ALIGNMENT == 0)
 
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:

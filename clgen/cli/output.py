@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from clgen.kernels.space import spelled
 from tuning_db import Status, Winner
 
 PIPE_WIDTH = 1000  # a file or a pipe gets each row on one line
@@ -56,7 +57,7 @@ def print_winners(winners: Iterable[Winner]) -> None:
             f"{winner.default_us:,.1f}",
             f"{winner.best_us:,.1f}",
             f"{winner.default_us / winner.best_us:.2f}×",
-            " ".join(f"{knob}={value}" for knob, value in winner.settings.items()),
+            spelled(winner.settings),
         )
         for winner in winners
     ]

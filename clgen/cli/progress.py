@@ -5,15 +5,10 @@ from typing import Self
 import rich.progress
 
 from clgen.cli import output
-from clgen.kernels.contract import Problem
 from clgen.tuner import Progress, Report
 from tuning_db import Status, Winner
 
 HEARTBEAT_SECONDS = 15
-
-
-def name_of(problem: Problem) -> str:
-    return f"{problem.family} {problem.main_dtype} {problem.describe()}"
 
 
 def summary(reports: list[Report]) -> str:
@@ -57,7 +52,7 @@ class ProgressDisplay:
             if self._shown.setdefault(index, winner) != winner and winner:
                 self._shown[index] = winner
                 gain = f" -> {winner.best_us:,.1f} µs" if winner.best_us < winner.default_us else ""
-                self._line(progress, f"{name_of(report.problem)}: default {winner.default_us:,.1f} µs{gain}")
+                self._line(progress, f"{report.problem.title()}: default {winner.default_us:,.1f} µs{gain}")
         if self._console.is_interactive:
             text = f"{max(progress.budget - progress.elapsed, 0):.0f} s left, {summary(progress.reports)}"
             self._bar.update(self._task, total=progress.budget, completed=progress.elapsed, description=text)

@@ -12,7 +12,7 @@ from clgen import selftest as checks
 from clgen.cli import options, output
 from clgen.cli.progress import HEARTBEAT_SECONDS
 from clgen.device_info import DeviceInfo
-from clgen.kernels.space import Settings
+from clgen.kernels.space import Settings, spelled
 from clgen.runtime.discovery import find_device
 
 MOST_ROWS = 12
@@ -95,7 +95,7 @@ def _as_json(info: DeviceInfo, results: checks.Results) -> dict[str, Any]:
 
 
 def _failure_as_json(info: DeviceInfo, failure: checks.Failure) -> dict[str, Any]:
-    knobs = ",".join(f"{knob}={value}" for knob, value in failure.settings.items())
+    knobs = spelled(failure.settings, ",")
     return {
         "case": failure.case.name,
         "problem": failure.case.problem.describe(),

@@ -7,7 +7,7 @@ import click
 
 from clgen import tuner
 from clgen.cli import options, output
-from clgen.cli.progress import ProgressDisplay, name_of, summary
+from clgen.cli.progress import ProgressDisplay, summary
 from clgen.config import config
 from clgen.kernels import FAMILY_NAMES, MAIN_FAMILY_NAMES
 from clgen.runtime.discovery import find_device
@@ -80,7 +80,7 @@ def _print_results(reports: list[tuner.Report], as_json: bool, is_program: bool)
         output.print_winners(winners)
     for report in reports:
         if report.error:
-            output.print_line(f"Warning: {name_of(report.problem)}: {report.error.splitlines()[0]}", stderr=True)
+            output.print_line(f"Warning: {report.problem.title()}: {report.error.splitlines()[0]}", stderr=True)
     output.print_line(f"{summary(reports)}. Results are in {config.database_path}", stderr=True)
     if is_program and any(report.winner for report in reports):
         output.print_line(_saving(reports), stderr=True)

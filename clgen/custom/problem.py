@@ -18,7 +18,7 @@ from clgen.dtypes import DType, Number
 from clgen.errors import ProblemError
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
-from clgen.kernels.space import Grid, Settings, Space
+from clgen.kernels.space import Grid, Settings, Space, in_order
 from clgen.layout import Array, Operand, ceil_div
 from clgen.plan import Plan
 
@@ -80,7 +80,7 @@ class CustomProblem(Problem):
 
     def space(self, device: DeviceInfo) -> Space:
         knobs = self.definition.knobs
-        ordered = {knob: tuple(sorted(values, key=lambda v: (isinstance(v, str), v))) for knob, values in knobs.items()}
+        ordered = {knob: in_order(values) for knob, values in knobs.items()}
         return Space(Grid(ordered, lambda settings: self._allows(settings, device)))
 
     def default(self, device: DeviceInfo) -> Settings:

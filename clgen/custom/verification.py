@@ -8,6 +8,7 @@ import numpy as np
 from clgen import engine
 from clgen.custom.problem import CustomProblem
 from clgen.errors import ProblemError, VerificationError
+from clgen.kernels.space import spelled
 from clgen.runtime import Device
 
 
@@ -37,7 +38,7 @@ def verify(device: Device, problem: CustomProblem) -> None:
                 if isinstance(cause := failure.__context__, ProblemError):
                     raise cause from None
                 reason = _with_names(str(failure), case)
-                knobs = " ".join(f"{knob}={value}" for knob, value in settings.items())
+                knobs = spelled(settings)
                 hint = "" if case is problem else ". Handle such sizes, or rule them out with `constraints`"
                 raise VerificationError(
                     f"{case.describe()} ({case.main_dtype}, {knobs}) failed its check on random data: {reason}{hint}"

@@ -79,6 +79,10 @@ class Problem(ABC):
     def describe(self) -> str:
         """A few words for tables, without the family and the dtype."""
 
+    def title(self) -> str:
+        """For messages."""
+        return f"{self.family} {self.main_dtype} {self.describe()}"
+
     @abstractmethod
     def shape_class(self) -> ShapeClass: ...
 

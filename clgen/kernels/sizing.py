@@ -26,3 +26,8 @@ def default_group_size(device: DeviceInfo) -> int:
 def streaming_width(device: DeviceInfo, dtype: DType) -> int:
     """The elements that a work-item best moves at once. A CPU thread takes a whole cache line at a time."""
     return min((_CACHE_LINE if device.is_cpu else ALIGNMENT) // dtype.itemsize, 16)
+
+
+def register_floats(device: DeviceInfo) -> int:
+    """The float32 values in a CPU's widest vector."""
+    return previous_power_of_two(min(max(device.float_vector_width, 4), 16))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from clgen.errors import ProblemError
@@ -15,6 +15,15 @@ def powers_of_two(lowest: int, highest: int) -> tuple[int, ...]:
     """Those from `lowest` to `highest`; when a device's limit lies below `lowest`, the largest within it."""
     within = [1 << exponent for exponent in range(highest.bit_length())]
     return tuple(value for value in within if value >= lowest) or tuple(within[-1:])
+
+
+def spelled(settings: Settings, separator: str = " ") -> str:
+    return separator.join(f"{knob}={value}" for knob, value in sorted(settings.items()))
+
+
+def in_order(values: Iterable[int | str]) -> tuple[int | str, ...]:
+    """A knob's values as a grid lists them: numbers rising, then words."""
+    return tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ ${failures(summary)}
 </html>
 <%def name="tile(value, meaning)"><div class="card"><b>${value}</b><span class="quiet small">${meaning}</span></div></%def>\
 <%def name="title(problem, name)"><b>${problem.family}</b> ${name} <span class="quiet">${problem.dtype}</span></%def>\
-<%def name="knobs(settings)">${" ".join(f"{knob}={value}" for knob, value in settings.items())}</%def>\
+<%! from clgen.kernels.space import spelled %>\
 \
 <%def name="gains(summary)">
 <h3>Default against tuned</h3>
@@ -61,7 +61,7 @@ These are the ${len(summary.rows)} slowest of ${f"{summary.winner_count:,}"} pro
 <div class="row head quiet small"><span>Problem</span><span>Time</span><span class="number">Gain</span><span class="number">Of roofline</span></div>
 % for row in summary.rows:
 <div class="row">
-<details><summary>${title(row.winner.problem, row.name)}</summary><code class="quiet small">${knobs(row.winner.settings)}</code></details>
+<details><summary>${title(row.winner.problem, row.name)}</summary><code class="quiet small">${spelled(row.winner.settings)}</code></details>
 <svg class="bars">
 % for kind, y, time_us in (("plain", 3, row.winner.default_us), ("tuned", 17, row.winner.best_us)):
 <% width = f"{max(time_us / max(row.winner.default_us, row.winner.best_us), 0.005):.1%}" %>\
@@ -153,7 +153,7 @@ These are ${len(summary.failures)} of ${f"{summary.failure_kinds:,}"} entries, t
 % for tally in summary.failures:
 <details class="card">
 <summary><b class="bad">${f"{tally.count:,}"} × ${tally.latest.status.replace("_", " ")}</b> ${title(tally.problem, tally.problem.description)}</summary>
-<code class="quiet small">${knobs(tally.latest.settings)}</code>
+<code class="quiet small">${spelled(tally.latest.settings)}</code>
 <pre>${tally.latest.message}</pre>
 </details>
 % endfor

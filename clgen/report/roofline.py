@@ -4,7 +4,8 @@ from typing import Any
 
 from clgen import dtypes
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.space import powers_of_two
+from clgen.kernels.sizing import default_group_size, register_floats
+from clgen.layout import previous_power_of_two
 from clgen.plan import Plan
 from clgen.runtime import Device
 from tuning_db import Roofline
@@ -23,13 +24,9 @@ def measure_roofline(device: Device) -> Roofline:
         device.memory.empty_cache()
 
 
-def _group_size(device: Device) -> int:
-    return powers_of_two(1, min(device.info.max_group_size, 64 if device.info.is_cpu else 256))[-1]
-
-
 def _bytes_per_second(device: Device) -> float:
-    info, group_size = device.info, _group_size(device)
-    nbytes = powers_of_two(1, min(STREAM_BYTES, info.max_buffer, info.global_memory // 8))[-1]
+    info, group_size = device.info, default_group_size(device.info)
+    nbytes = previous_power_of_two(min(STREAM_BYTES, info.max_buffer, info.global_memory // 8))
     width, items = (16, 1) if info.is_cpu else (4, 4)
     first, second = device.allocate(nbytes), device.allocate(nbytes)
     rates = []
@@ -47,9 +44,9 @@ def _bytes_per_second(device: Device) -> float:
 
 
 def _flops_per_second(device: Device) -> float:
-    info, group_size = device.info, _group_size(device)
+    info, group_size = device.info, default_group_size(device.info)
     groups = info.compute_units * (16 if info.is_cpu else 64)
-    widest = powers_of_two(4, min(max(info.float_vector_width, 4), 16))[-1]
+    widest = register_floats(info)
     target = device.allocate(4 * 16 * groups * group_size)
     rates = []
     # Some compilers make vectors of neighbouring work-items and some need them spelled out; some split mad in two.

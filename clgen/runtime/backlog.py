@@ -4,6 +4,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from clgen.errors import ClgenError
+
 MOST_HELD = 4096  # a program that never waits for a result must still get its work done
 
 Action = Callable[[], object]
@@ -18,6 +20,7 @@ class Backlog:
     def __init__(self) -> None:
         self.lock = threading.RLock()  # the memory pool's too, since each calls the other
         self.held: deque[tuple[Action, Action]] = deque()
+        self._is_settling = False
 
     def hold(self, launch: Action, build: Action = lambda: None) -> None:
         with self.lock:
@@ -30,14 +33,23 @@ class Backlog:
         if not self.held:
             return
         with self.lock:
-            while self.held:
-                build, launch = self.held[0]
-                try:
-                    build()
-                except Exception:  # after Ctrl-C the launch stays
-                    self.held.popleft()
-                    raise
-                try:
-                    launch()
-                finally:  # even after Ctrl-C, since it may be waiting for the device with its kernels enqueued
-                    self.held.popleft()  # only now, or another thread's launch could overtake it
+            if self._is_settling:
+                raise ClgenError("A finaliser or a signal handler cannot wait for the device while kernels are built")
+            try:
+                self._is_settling = True
+                while self.held:
+                    self._enqueue_first()
+            finally:
+                self._is_settling = False
+
+    def _enqueue_first(self) -> None:
+        build, launch = self.held[0]
+        try:
+            build()
+        except Exception:  # after Ctrl-C the launch stays
+            self.held.popleft()
+            raise
+        try:
+            launch()
+        finally:  # even after Ctrl-C, since it may be waiting for the device with its kernels enqueued
+            self.held.popleft()  # only now, or another thread's launch could overtake it

@@ -115,4 +115,5 @@ def _describe(device: cl.Device) -> DeviceInfo:
         parameter_bytes=device.max_parameter_size,
         pins_group_size=quirks.pins_group_size(device),
         matrix_unit=quirks.matrix_unit(device),
+        cuts_long_loops=quirks.cuts_long_loops(device),
     )

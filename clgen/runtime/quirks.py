@@ -65,6 +65,11 @@ def pins_group_size(device: cl.Device) -> bool:
     return vendor(device) != "qualcomm"
 
 
+def cuts_long_loops(device: cl.Device) -> bool:
+    """llvmpipe gives all the loops of a work-item 65,535 iterations between them."""
+    return device.name.startswith("llvmpipe")
+
+
 def build_options(device: cl.Device, info: DeviceInfo) -> str:
     # An "OpenCL 3.0" driver need not know any later C than 1.2. Without -w, PoCL counts warnings on stderr.
     options = "-cl-std=CL1.2 -w"

@@ -7,7 +7,7 @@ import numpy as np
 from clgen import dtypes
 from clgen.checking import GuardedBuffer, Trial
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.space import powers_of_two
+from clgen.kernels.sizing import group_size_up_to
 from clgen.layout import Array, ceil_div
 from clgen.plan import Plan
 from clgen.runtime import Allocation, Device, Executable
@@ -73,7 +73,7 @@ class Inspector:
             kernel.constant("is_exact", tolerance is None, dtypes.int32)
             for name, value in zip(("relative", "absolute"), tolerance or (0, 0), strict=True):
                 kernel.constant(name, value, dtype)
-        group_size = powers_of_two(1, min(self._device.info.max_group_size, 256))[-1]
+        group_size = group_size_up_to(self._device.info, 256)
         return Plan(
             (kernel.launch("tuner/compare.mako", ceil_div(count, group_size), group_size, dtype=dtype, bits=bits),)
         )

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 
-from clgen.kernels.space import Grid, Settings, Space
+from clgen.kernels.space import Grid, Settings, Space, in_order
 from clgen.tuner.strategies import StrategyFactory, key_of
 
 
@@ -27,10 +27,7 @@ class Record(Space):
         return generator.choice(self._points)
 
     def _grid(self, points: Sequence[Settings]) -> Grid:
-        knobs = {
-            knob: tuple(sorted({point[knob] for point in points}, key=lambda value: (isinstance(value, str), value)))
-            for knob in points[0]
-        }
+        knobs = {knob: in_order({point[knob] for point in points}) for knob in points[0]}
         return Grid(knobs, lambda settings: key_of(settings) in self.times)
 
 

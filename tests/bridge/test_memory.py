@@ -10,7 +10,6 @@ import torch
 
 from clgen import dtypes
 from clgen.errors import ProblemError, UnsupportedError
-from clgen.layout import Operand
 from clgen.runtime.memory import size_class
 from tests.bridge.device_helpers import upload, values
 from torch_bridge import state, tensors, transfers
@@ -236,9 +235,3 @@ def test_threads_share_a_factory():
     made = [tensor for batch in batches for tensor in batch]
     assert len({tensor.data_ptr() for tensor in made}) == 2000
     assert all(tensor.data_ptr() == tensor.untyped_storage().allocation.address for tensor in made)
-
-
-def test_operand_of():
-    tensor = torch.empty(3, 4, device="ocl")
-    assert tensors.operand_of(tensor[1:].t()) == Operand(dtypes.float32, (4, 2), (1, 4), True)
-    assert tensors.operand_of(tensor[:, 1]) == Operand(dtypes.float32, (3,), (4,), False)

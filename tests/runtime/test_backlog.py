@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from clgen.errors import BuildError
+from clgen.errors import BuildError, ClgenError
 from clgen.runtime import backlog
 from clgen.runtime.postponed import Postponed
 from clgen.runtime.replay import Call, Replay
@@ -124,3 +124,14 @@ def test_a_program_that_never_reads_still_runs(device, monkeypatch):
         launch([x.address, x.address], [2])
     assert built
     np.testing.assert_array_equal(download(device, x.address, COUNT), 16 * VALUES)
+
+
+def test_a_finaliser_that_waits_during_a_build_is_refused_and_repeats_no_launch(device):
+    def finish():
+        with pytest.raises(ClgenError, match="finaliser"):
+            device.synchronize()
+        return device.prepare(scale_plan(COUNT))
+
+    x = upload(device, VALUES)
+    Postponed(device, (), finish)([x.address, x.address], [2])
+    np.testing.assert_array_equal(download(device, x.address, COUNT), 2 * VALUES)

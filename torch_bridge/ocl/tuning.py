@@ -1,4 +1,4 @@
-"""Tuning and recording for a part of a program. Both cover all threads, since autograd has its own."""
+"""Tuning and recording for a part of a program. Both cover all threads."""
 
 import contextlib
 import math

@@ -12,6 +12,7 @@ from clgen.expressions import Expression, accumulated, apply, where
 from clgen.kernels.gemm import GemmProblem
 from torch_bridge.operators import precision
 from torch_bridge.operators.machinery import Leaves, Planner, aten, on_cpu, operand, planned
+from torch_bridge.operators.pointwise.activations import gelu
 from torch_bridge.tensors import dtype_of
 
 _FACTORS = ("alpha", "beta")
@@ -93,7 +94,7 @@ def addmm_activation(
     plan: Planner, addend: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1, use_gelu: bool = False
 ) -> Tensor:
     def activation(value: Expression) -> Expression:
-        return 0.5 * value * (1 + apply("erf", value * 0.5**0.5)) if use_gelu else apply("maximum", value, 0)
+        return gelu(value, "none") if use_gelu else apply("maximum", value, 0)
 
     on_cpu(aten._addmm_activation.default, addend, left, right, beta=beta, alpha=alpha, use_gelu=use_gelu)
     return _multiply_add(plan, _result(plan, left, right), addend, left, right, beta, alpha, activation)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clgen.errors import ProblemError
+from clgen.kernels.pool.windows import pooled_size
 from clgen.layout import Shape
 
 
@@ -24,10 +25,7 @@ class Geometry:
 
     def response_sizes(self, image_sizes: Sequence[int], taps: Sequence[int]) -> Shape:
         rows = zip(image_sizes, taps, self.stride, self.padding, self.dilation, strict=True)
-        return tuple(
-            (size + 2 * padding - dilation * (count - 1) - 1) // stride + 1
-            for size, count, stride, padding, dilation in rows
-        )
+        return tuple(pooled_size(*row, ceil_mode=False) for row in rows)
 
     def image_sizes(self, response_sizes: Sequence[int], taps: Sequence[int]) -> Shape:
         """Those of the smallest image that has such a response."""

@@ -108,7 +108,7 @@ class MatrixProblem(Problem):
         return Space(Grid({"group_size": powers_of_two(1, _largest_group(device, 512))}))
 
     def default(self, device: DeviceInfo) -> Settings:
-        wanted = 1 if device.is_cpu else 256 if self.is_cooperative and self.rows > 64 else 32
+        wanted = 1 if device.favours_serial_work else 256 if self.is_cooperative and self.rows > 64 else 32
         return {"group_size": _largest_group(device, wanted)}
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:

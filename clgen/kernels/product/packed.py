@@ -10,12 +10,12 @@ from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results, tiled, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.packer import Packer
+from clgen.kernels.sizing import register_floats
 from clgen.kernels.space import Grid, Settings, powers_of_two
-from clgen.layout import ceil_div, previous_power_of_two
+from clgen.layout import ceil_div
 from clgen.plan import Plan
 
-# Less makes blocks too small to pay for their packing. It also marks llvmpipe, which cuts long loops short.
-_LEAST_LOCAL_MEMORY = 2**16
+_LEAST_LOCAL_MEMORY = 2**16  # less makes blocks too small to pay for their packing
 _PACKING_COST = 12  # of one element, in multiply-adds
 _RATE = 5.0  # as a multiple of the tiled product's
 
@@ -66,18 +66,18 @@ class Blocking:
 
 
 def _serves(product: Contraction, device: DeviceInfo) -> bool:
-    return device.is_cpu and device.local_memory >= _LEAST_LOCAL_MEMORY and product.accumulator.kind == "float"
-
-
-def _vector_bytes(device: DeviceInfo) -> int:
-    return 4 * previous_power_of_two(min(max(device.float_vector_width, 4), 16))
+    return (
+        device.favours_serial_work
+        and device.local_memory >= _LEAST_LOCAL_MEMORY
+        and product.accumulator.kind == "float"
+    )
 
 
 def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     if not _serves(product, device):
         return []
     dtype = product.accumulator
-    widest = _vector_bytes(device) // dtype.itemsize
+    widest = 4 * register_floats(device) // dtype.itemsize
     knobs: dict[str, tuple[int | str, ...]] = {
         "algorithm": ("packed",),
         "vector_width": powers_of_two(max(widest // 2, 2), widest),
@@ -95,7 +95,7 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tuple[float, Se
     """The largest proven blocks that fit, with their `Tile.cost`."""
     if not _serves(product, device) or math.prod(product.sizes) <= tiled.SMALL_ON_CPU:
         return []
-    dtype, vector_bytes = product.accumulator, _vector_bytes(device)
+    dtype, vector_bytes = product.accumulator, 4 * register_floats(device)
     # Processors with 64-byte vectors have 32 registers, and the others may have only 16.
     registers = (vector_bytes // dtype.itemsize, 6, 4 if vector_bytes == 64 else 2)
     blocks = ((192, 256, 64), (96, 192, 64), (96, 128, 64), (48, 64, 32))

@@ -86,8 +86,8 @@ class SortProblem(Problem):
         )
 
     def default(self, device: DeviceInfo) -> Settings:
-        group_size = group_size_up_to(device, 8 if device.is_cpu else 256)
-        if device.is_cpu:
+        group_size = group_size_up_to(device, 8 if device.favours_serial_work else 256)
+        if device.favours_serial_work:
             return {"algorithm": "insertion", "group_size": group_size, "merged_per_thread": 512, "chunk": 16384}
         # Short rows get small tiles, so that there are many groups.
         tile = min(self._largest_tile(device), 512 if self._length <= 512 else 2048)

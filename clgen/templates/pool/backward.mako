@@ -42,7 +42,7 @@ ${open_taps(0, 1)}
     const index_t pixel${at} = at${at} + ${step(at)};
 % endfor
 % if problem.operator == "max":
-    sum[lane] += exists & (indices_lanes[${own}] == ${plane_index("pixel")}) ? pooled_lanes[${own}] : ${dtype.zero};
+    sum[lane] += (exists & (indices_lanes[${own}] == ${plane_index("pixel")})) ? pooled_lanes[${own}] : ${dtype.zero};
 % else:
     const bool covered = exists${"".join(f" & (pixel{at} >= start{at}) & (pixel{at} < end{at})" for at in range(len(dimensions)))};
     const ${total.c_type} share = pooled_lanes[${own}] / divisor;

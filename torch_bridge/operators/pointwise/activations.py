@@ -26,7 +26,7 @@ def _gelu_tanh(x: Expression) -> Expression:
     return _tanh(_GELU_SCALE * (x + _GELU_CUBIC * (x * x * x)))
 
 
-def _gelu(x: Expression, approximate: str) -> Expression:
+def gelu(x: Expression, approximate: str) -> Expression:
     return 0.5 * x * (1 + _gelu_tanh(x)) if approximate == "tanh" else x * _normal_probability(x)
 
 
@@ -113,7 +113,7 @@ ROWS = [
         lambda x, alpha: _elu(x, alpha, constant(1, x.dtype), 1 / alpha),
         doubtful=lambda value, dtype: value == 0,
     ),
-    Row("gelu", _gelu),
+    Row("gelu", gelu),
     Row("gelu_backward", _gelu_backward),
     Row("sigmoid", sigmoid),
     Row("sigmoid_backward", lambda gradient, y: gradient * _conjugate((1 - y) * y)),
