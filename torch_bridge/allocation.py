@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Sequence
+from threading import get_ident
 from typing import Any
 
 import torch
 
 from clgen.layout import ceil_div, dense_strides
 from torch_bridge import library, state, storages, tensors
+from torch_bridge.operators.machinery.launching import diversions
 
 
 @functools.lru_cache(maxsize=4096)
@@ -31,7 +33,8 @@ def _empty_strided(
     if pin_memory:
         raise RuntimeError("Only dense CPU tensors can be pinned")
     state.use(device)
-    tensor = tensors.empty_strided(size, stride, dtype or torch.get_default_dtype())
+    factory = diversions[get_ident()].factory if diversions and get_ident() in diversions else tensors.factory
+    tensor: torch.Tensor = factory(tuple(size), tuple(stride), dtype or torch.get_default_dtype())()
     if _fills_new_memory():
         _fill_new_memory(tensor, 0)
     return tensor

@@ -113,3 +113,17 @@ def test_training_follows_eager_mode(mixed):
             optimizer.step()
     tolerances = {"rtol": 1.6e-2, "atol": 1e-3} if mixed else {}
     torch.testing.assert_close(other.state_dict(), eager.state_dict(), **tolerances)
+
+
+def test_compiling_takes_no_memory_for_tensors_that_fusion_removes():
+    def pad_and_sum(x):
+        for _ in range(8):
+            x = x + torch.ops.aten.select_backward(x, (2, *x.shape), 0, 1).sum(0)
+        return x
+
+    x = on_device(2**18)
+    torch.ocl.reset_peak_memory_stats()
+    before = torch.ocl.memory_allocated()
+    result = torch.compile(pad_and_sum)(x)
+    assert torch.ocl.max_memory_allocated() - before < 8 * x.nbytes
+    torch.testing.assert_close(result.cpu(), 256 * x.cpu())

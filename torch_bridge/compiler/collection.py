@@ -126,7 +126,7 @@ class _Collector:
         self.draws = 0
         self._buffers: dict[int, Buffer] = {}  # by handle
         self._handles = itertools.count(_FIRST_HANDLE)
-        self._allocations: list[Any] = []  # `empty` gives real memory, whose handle must not come again
+        self._allocations: list[Any] = []  # `resize_` gives real memory, whose handle must not come again
         self._origin = ""
 
     @contextlib.contextmanager
@@ -146,6 +146,7 @@ class _Collector:
         finally:
             del launching.diversions[thread]
             generator.set_state(saved)
+            self.programs.clear()  # they point back here, and a cycle would keep `_allocations` for long
 
     def run(self, operation: Operation, values: Mapping[int, Any]) -> Any:
         if operation.is_mutating and _is_on_host(values[operation.operands[0]]):
