@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from clgen import rendering
 from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.kernels.builder import KernelBuilder
@@ -114,7 +115,12 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
         return {
             "blocking": blocking,
             "packers": [Packer.of(kernel, product, factor, blocking.vector_width) for factor in factors],
-            "multiply_add": results.multiply_add,
+            "preamble": rendering.render(
+                "product/packed_panel.mako",
+                blocking=blocking,
+                dtype=product.accumulator,
+                multiply_add=results.multiply_add,
+            ),
         }
 
     return tiles.plan("packed_product", product, tile, blocking.vector_width, device, context_of)

@@ -7,7 +7,6 @@
   by_row, by_column = packers
   width, panel = blocking.vector_width, blocking.panel_columns
   vector = f"{dtype.c_type}{width}"
-  registers = [(row, run) for row in range(blocking.register_rows) for run in range(blocking.register_vectors)]
   staged = max(0 if by_row.along_depth else blocking.block_rows, blocking.block_depth if by_column.along_depth else 0)
 %>
 __local ${vector} down[${blocking.block_rows}][${blocking.block_depth // width}];
@@ -41,22 +40,7 @@ for (index_t first = depth_begin; first < depth_end; first += ${blocking.block_d
   for (int panel = 0; panel * ${panel} < breadth; panel++) {
     const int panel_first = panel * ${panel}, panel_end = min(panel_first + ${panel}, breadth);
     ${packing.pack(by_column, "across", False, "panel_first", "panel_end")}
-    for (int row = 0; row < height; row += ${blocking.register_rows}) {
-      __local const ${dtype.c_type} *factors = (__local const ${dtype.c_type} *)down[row];
-      ${vector} ${", ".join(f"sum{row}_{run} = {dtype.zero}" for row, run in registers)};
-      #pragma unroll 2
-      for (size_t k = 0; k < steps; k++) {
-% for run in range(blocking.register_vectors):
-        const ${vector} across${run} = across[k][${run}];
-% endfor
-% for row, run in registers:
-        ${multiply_add(dtype, f"sum{row}_{run}", f"factors[k + {row * blocking.block_depth}]", f"across{run}")}
-% endfor
-      }
-% for row, run in registers:
-      sums[panel][row + ${row}][${run}] += sum${row}_${run};
-% endfor
-    }
+    clgen_multiply_panel((__local const ${dtype.c_type} *)down, across[0], sums[panel][0], height, steps);
   }
 }
 

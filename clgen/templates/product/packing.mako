@@ -82,7 +82,9 @@ for (int lines = ${line_first}; lines < ${line_end}; lines += ${width}) {
 %>\
         loaded = (${is_inside}) ? loaded : (${vector})(${dtype.zero});
   % endif
-        ${line}[slot] = is_own ? loaded : ${line}[slot];
+        /* Without the test this would become a masked store, which is slow on AMD's processors. */
+        if (begin != run) loaded = is_own ? loaded : ${line}[slot];
+        ${line}[slot] = loaded;
       } else {
         /* A whole vector would reach outside the factor's memory. */
         #pragma unroll 1
