@@ -23,6 +23,7 @@ def main(target: str, *sources: str) -> None:
     axes.bar_label(bars, fmt="%.2f", padding=3)
     axes.axvline(1, color="grey", linestyle="--", zorder=0)
     axes.set_xlabel("The peer's time over ours: longer is faster")
+    axes.margins(x=0.08)  # room for the longest bar's label
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(target)

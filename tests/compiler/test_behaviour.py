@@ -115,13 +115,13 @@ def test_training_follows_eager_mode(mixed):
     torch.testing.assert_close(other.state_dict(), eager.state_dict(), **tolerances)
 
 
-def test_compiling_takes_no_memory_for_tensors_that_fusion_removes():
+def test_compiling_takes_no_memory_for_all_the_temporaries_at_once():
     def pad_and_sum(x):
         for _ in range(8):
             x = x + torch.ops.aten.select_backward(x, (2, *x.shape), 0, 1).sum(0)
         return x
 
-    x = on_device(2**18)
+    x = on_device(2**21 + 8)  # smaller fills would share a launch, and so all be alive at once
     torch.ocl.reset_peak_memory_stats()
     before = torch.ocl.memory_allocated()
     result = torch.compile(pad_and_sum)(x)
