@@ -76,7 +76,8 @@ def build_options(device: cl.Device, info: DeviceInfo) -> str:
     # By default, division may be 2.5 ulp off and sqrt 3; asking for better where it is not offered fails the build.
     if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options += " -cl-fp32-correctly-rounded-divide-sqrt"
-    return options + " -DCLGEN_HOPPER" * (info.matrix_unit == "hopper")  # see templates/functions/storage.mako
+    # templates/functions/storage.mako has the reasons for these.
+    return options + " -DCLGEN_HOPPER" * (info.matrix_unit == "hopper") + " -DCLGEN_POCL" * (info.platform == _POCL)
 
 
 def keeps_own_build_cache(info: DeviceInfo) -> bool:

@@ -1,12 +1,18 @@
 ## 16-bit floats are stored as their bits, so they need no extension.
 ## On Hopper, one instruction rounds to bfloat16, and the compiler would move a ushort8 in two halves.
+## PoCL 3.0 can lose a value that `vstore_half` passes through private memory, so there float16 is converted by hand.
 
 <%def name="decode(dtype)">
 float ${dtype.function("decode")}(const ushort bits) {
 % if dtype.name == "bfloat16":
   return as_float((uint)bits << 16);
 % else:
+  #ifdef CLGEN_POCL
+  const uint size = bits & 0x7FFF, widened = (size << 13) + (size < 0x7C00 ? 0x38000000 : 0x70000000);
+  return as_float((uint)(bits & 0x8000) << 16 | (size < 0x400 ? as_uint(size * 0x1p-24f) : widened));
+  #else
   return vload_half(0, (const __private half *)&bits);
+  #endif
 % endif
 }
 </%def>
@@ -24,9 +30,16 @@ ushort ${dtype.function("encode")}(const float value) {
   return isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
   #endif
 % else:
+  #ifdef CLGEN_POCL
+  const uint size = as_uint(value) & 0x7FFFFFFF;
+  const uint normal = min((size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00u);
+  const uint subnormal = as_uint(fabs(value) + 0.5f) - 0x3F000000;  /* floats near a half have float16's smallest step */
+  return (as_uint(value) >> 16 & 0x8000) | (isnan(value) ? 0x7E00 : size < 0x38800000 ? subnormal : normal);
+  #else
   ushort bits;
   vstore_half_rte(value, 0, (__private half *)&bits);
   return bits;
+  #endif
 % endif
 }
 </%def>
