@@ -37,7 +37,7 @@ def register_fallback(function: Kernel, key: str = "PrivateUse1") -> None:
 
 
 def keeps_autocast(function: AnyKernel) -> AnyKernel:
-    """Marks a kernel in which autocast stays on, because it calls operators that should be cast, or calls none."""
+    """Marks a kernel in which autocast stays on, because it calls operators that should be cast."""
     _keeping_autocast.add(function)
     return function
 

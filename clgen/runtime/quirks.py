@@ -67,7 +67,7 @@ def pins_group_size(device: cl.Device) -> bool:
 
 def cuts_long_loops(device: cl.Device) -> bool:
     """llvmpipe gives all the loops of a work-item 65,535 iterations between them."""
-    return device.name.startswith("llvmpipe")
+    return _is_llvmpipe(device)
 
 
 def build_options(device: cl.Device, info: DeviceInfo) -> str:
@@ -120,8 +120,8 @@ def _is_nvidia_driver(info: DeviceInfo) -> bool:
     return info.platform.startswith("NVIDIA")
 
 
-def _is_llvmpipe(info: DeviceInfo) -> bool:
-    return info.name.startswith("llvmpipe")
+def _is_llvmpipe(device: cl.Device | DeviceInfo) -> bool:
+    return device.name.startswith("llvmpipe")
 
 
 def _extension_value(device: cl.Device, extension: str, name: str) -> object:

@@ -19,13 +19,19 @@ from clgen.tuner.cost import cost
 FAMILY_NAMES = os.environ["TEST_FAMILIES"].split(",") if "TEST_FAMILIES" in os.environ else kernels.FAMILY_NAMES
 SEED = os.environ.get("TEST_SEED", "0")
 
-HEAVIEST = 2**19  # by `cost`: half a minute under Oclgrind
+HEAVIEST = 2**19  # by `cost`; heavier problems can take Oclgrind ten minutes each
 GPU = DeviceInfo(compute_units=4, max_group_size=1024)
 CPU = DeviceInfo(type="cpu", compute_units=2, max_group_size=1024, float_vector_width=8)
 MATRIX_GPU = replace(GPU, matrix_unit="emulated", local_memory=2**18)
 
 EXAMPLES = [(name, operator) for name in FAMILY_NAMES for operator in kernels.family(name).examples(dtypes.float32)]
 OPERATOR_DTYPES = (dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.int8, dtypes.int64, dtypes.uint64)
+
+
+def lighter_than(limit, problems):
+    """In rising order of cost. If none is, the lightest."""
+    problems = sorted(problems, key=cost)
+    return [problem for problem in problems if cost(problem) < limit] or problems[:1]
 
 
 def drawn(name, operator):
@@ -38,8 +44,7 @@ def drawn(name, operator):
     yield example, example.space(GPU).draw(generator), GPU
     for position, info in [*enumerate([GPU] * len(example.space(GPU).grids)), (None, CPU)]:
         example = family.examples(generator.choice(family.dtypes)).get(operator, example)
-        able = sorted(example.variations(), key=cost)
-        problem = generator.choice([each for each in able if cost(each) < HEAVIEST] or able[:1])
+        problem = generator.choice(lighter_than(HEAVIEST, example.variations()))
         grids = [grid for grid in problem.space(info).grids if any(True for _ in grid)]
         yield problem, Space(*(grids if position is None else [grids[position % len(grids)]])).draw(generator), info
 
@@ -49,8 +54,8 @@ def typical(name):
     seen = []
     for workload in kernels.family(name).workloads(dtypes.float32, GPU):
         settings = workload.default(GPU)
-        able = sorted((problem for problem in workload.variations() if settings in problem.space(GPU)), key=cost)
-        for problem in [problem for problem in able if cost(problem) < 2**17][-1:] or able[:1]:
+        able = [problem for problem in workload.variations() if settings in problem.space(GPU)]
+        for problem in lighter_than(2**17, able)[-1:]:
             if (problem, settings) not in seen:
                 seen.append((problem, settings))
                 yield problem, settings, GPU

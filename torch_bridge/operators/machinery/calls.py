@@ -93,8 +93,7 @@ def cached(
         program = known.get(tuple(key))
         if program is None:
             try:
-                with torch._C._DisableAutocast():  # a planner may ask the CPU for a result's dtype
-                    program = assemble(*trace(planner, run_time, arguments, keywords), diversion)
+                program = assemble(*trace(planner, run_time, arguments, keywords), diversion)
             except ResizeNeeded as needed:
                 program = needed.slot, needed.shape, needed.strides
             remember(known, tuple(key), program)
