@@ -48,10 +48,10 @@ def tensor_maker(
     description = _DESCRIPTION.pack(
         _EXTENSION_DEVICE, device.info.index, rank, TYPE_CODES[dtype], 8 * dtype.itemsize, 1, start, start + 8 * rank
     )
-    allocate, from_dlpack = device.allocate, torch._C._from_dlpack
+    allocate, take, from_dlpack = device.allocate, device.memory.shelf(nbytes).take, torch._C._from_dlpack
 
     def make() -> torch.Tensor:
-        allocation = allocate(nbytes)
+        allocation = take() or allocate(nbytes)
         try:
             header = _idle_headers.pop()
         except IndexError:

@@ -49,14 +49,16 @@ def needs_no_shield(function: AnyKernel) -> AnyKernel:
 
 
 def _as_kernel(function: Kernel, key: str) -> Kernel:
+    dynamo.hide(function)
+    return function if key != "PrivateUse1" or function in _unwrapped else shielded(function)
+
+
+def shielded(function: Kernel) -> Kernel:
     """Keeps the caller's context from the torch operations inside a device kernel, as it is kept from one in C++.
 
     A subclass's `__torch_function__` would see them, and may refuse or change them. Autocast would change their
     precision, and with it the result's dtype.
     """
-    dynamo.hide(function)
-    if key != "PrivateUse1" or function in _unwrapped:
-        return function
     hides_autocast = function not in _keeping_autocast
     no_overrides, is_autocasting = torch._C.DisableTorchFunction, torch._C._is_any_autocast_enabled
 

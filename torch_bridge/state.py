@@ -77,7 +77,7 @@ def select(requested: DeviceLike) -> None:
 def use(requested: DeviceLike) -> Device:
     """Opens the device that a caller has named. Raises if another is already open."""
     global _device
-    if _device is not None and index_of(requested) == _index:
+    if _device is not None and (requested == _torch_devices.get(_index) or index_of(requested) == _index):
         return _device
     with _lock:
         select(requested)

@@ -13,7 +13,7 @@ from torch_bridge import state
 from torch_bridge.patches.storage_pointer import repoint
 
 # In no buffer, so that a tensor whose storage was resized to nothing gets an error from the runtime, not a crash.
-_RELEASED = 1 << 62
+RELEASED = 1 << 62
 
 
 class OutOfMemoryError(errors.OutOfMemoryError, torch.OutOfMemoryError):
@@ -43,5 +43,5 @@ def resize_storage(storage: Any, nbytes: int) -> None:
         raise RuntimeError("Trying to resize storage that is not resizable: its memory belongs to another object")
     allocation = state.device().allocate(nbytes)
     state.device().copy(allocation.address, storage.data_ptr(), min(nbytes, storage.nbytes()))
-    repoint(storage, allocation.address or _RELEASED, nbytes)
+    repoint(storage, allocation.address or RELEASED, nbytes)
     storage.allocation = allocation

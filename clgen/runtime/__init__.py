@@ -4,8 +4,9 @@ from clgen.runtime.device import Device, open_device
 from clgen.runtime.discovery import list_devices
 from clgen.runtime.executable import Executable
 from clgen.runtime.markers import Marker
-from clgen.runtime.memory import Allocation, MemoryPool
+from clgen.runtime.memory import MemoryPool
 from clgen.runtime.profiling import TracedLaunch, TracedTransfer
+from clgen.runtime.shelves import Allocation
 
 __all__ = [
     "Allocation",

@@ -65,7 +65,8 @@ class Device:
     @property
     def queue(self) -> cl.CommandQueue:
         """Holds all the work so far."""
-        self._stream.backlog.settle()
+        forking.enter_driver()
+        self._stream.settle()
         return self._stream.queue
 
     def has(self, source: Source) -> bool:

@@ -9,13 +9,14 @@ import gc
 import threading
 from collections import Counter, deque
 from collections.abc import Callable
-from typing import NoReturn
+from operator import attrgetter
 
 import pyopencl as cl
 
 from clgen.device_info import DeviceInfo
 from clgen.errors import OutOfMemoryError, ProblemError
 from clgen.runtime import exhaustion, forking, quirks
+from clgen.runtime.shelves import Allocation, Shelf, Usage
 from clgen.runtime.stream import Stream
 
 OFFSET_BITS = 40
@@ -41,45 +42,22 @@ def format_bytes(nbytes: int) -> str:
     return f"{nbytes} bytes"
 
 
-class Allocation:
-    """Owns `nbytes` of device memory at `address`, until the last reference to it dies."""
-
-    __slots__ = ("__weakref__", "_returned", "address", "nbytes")
-
-    def __init__(self, address: int, nbytes: int, returned: deque[tuple[int, int]]) -> None:
-        self.address = address
-        self.nbytes = nbytes
-        self._returned = returned
-
-    def __del__(self) -> None:
-        # This can run in any thread, and in the middle of the pool's own code, so it only leaves a note.
-        self._returned.append((self.address, self.nbytes))
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("An Allocation cannot be copied or pickled: its memory would be freed twice")
-
-    def __repr__(self) -> str:
-        return f"Allocation(address={self.address:#x}, nbytes={self.nbytes})"
-
-
 class MemoryPool:
     """The buffers of one device. Statistics are in bytes, after rounding, and leave out adopted buffers."""
 
     def __init__(self, context: cl.Context, stream: Stream, info: DeviceInfo) -> None:
         self._context = context
-        self._queue, self._backlog = stream.queue, stream.backlog
+        self._stream, self._backlog = stream, stream.backlog
         self._info = info
         self._lock = stream.backlog.lock  # reentrant: a finaliser that runs inside the pool may call it again
-        self._returned: deque[tuple[int, int]] = deque()
-        self._disowned: deque[tuple[int, int]] = deque()  # adopted buffers whose Allocation has died
-        self._cached: dict[int, list[int]] = {}  # addresses by size
-        self._last_used: dict[int, int] = {}  # by size: how many buffers had been created when one last came back
-        self._created = 0
+        self._usage = Usage()
+        self._shelves: dict[int, Shelf] = {}  # by size
+        self._disowned = Shelf(0, Usage())  # adopted buffers whose Allocation has died
         self.generation = 0  # changes whenever an address may have come to mean another buffer, or none
         self._spare_handles: list[int] = []
-        self._allocated = self._reserved = self._peak_allocated = self._peak_reserved = 0
+        self._reserved = self._peak_reserved = 0
         self._earlier_peak = 0  # so that resetting the statistics does not shrink the cache
-        self._empty = Allocation(0, 0, deque())
+        self._empty = Allocation(0, 0, Shelf(0, Usage()))
         self.limit = info.global_memory  # on the bytes reserved
         self.reclaimers: list[Callable[[], None]] = []  # free what others hold on the device for this process
         self.counts: Counter[str] = Counter()  # of buffers "created" and "released", of "retries" and "failures"
@@ -89,9 +67,7 @@ class MemoryPool:
     @property
     def allocated(self) -> int:
         """Bytes in use."""
-        with self._lock:
-            self._take_back()
-            return self._allocated
+        return self._usage.allocated
 
     @property
     def reserved(self) -> int:
@@ -100,7 +76,7 @@ class MemoryPool:
 
     @property
     def peak_allocated(self) -> int:
-        return self._peak_allocated
+        return self._usage.peak
 
     @property
     def peak_reserved(self) -> int:
@@ -108,20 +84,19 @@ class MemoryPool:
 
     def reset_peaks(self) -> None:
         with self._lock:
-            self._earlier_peak = max(self._earlier_peak, self._peak_allocated)
-            self._peak_allocated, self._peak_reserved = self.allocated, self._reserved
+            self._earlier_peak = max(self._earlier_peak, self._usage.peak)
+            self._usage.peak, self._peak_reserved = self.allocated, self._reserved
 
     def empty_cache(self) -> None:
         """Gives every unused buffer back to the driver."""
         forking.enter_driver()
         with self._lock:
-            self._backlog.settle()
+            self._stream.settle()
             for reclaim in self.reclaimers:
                 reclaim()
-            self._take_back()
             self._forget_disowned()
             self._shrink_cache(0)
-        self._queue.finish()  # a buffer lives on until the commands that use it have run
+        self._stream.queue.finish()  # a buffer lives on until the commands that use it have run
 
     def allocate(self, nbytes: int) -> Allocation:
         """At least `nbytes` of uninitialised memory."""
@@ -129,18 +104,15 @@ class MemoryPool:
             if nbytes < 0:
                 raise ProblemError(f"Cannot allocate {nbytes} bytes")
             return self._empty
-        size = size_class(nbytes)
-        with self._lock:
-            if self._returned:
-                self._take_back()
-            if cached := self._cached.get(size):
-                address = cached.pop()
-            else:
-                address, size = self._find_or_create(nbytes)
-            allocated = self._allocated = self._allocated + size
-            if allocated > self._peak_allocated:
-                self._peak_allocated = allocated
-        return Allocation(address, size, self._returned)
+        allocation = self.shelf(nbytes).take()
+        while allocation is None:  # another thread may take the new buffer first
+            with self._lock:
+                allocation = self._find_or_create(nbytes)
+        return allocation
+
+    def shelf(self, nbytes: int) -> Shelf:
+        """Where `allocate` looks first. A caller that asks for one size again and again can look there itself."""
+        return self._shelf_of(size_class(nbytes))
 
     def adopt(self, buffer: cl.Buffer) -> Allocation:
         """Gives an address to a buffer that was made elsewhere in this context. It never joins the cache."""
@@ -167,21 +139,13 @@ class MemoryPool:
 
     def disable_after_fork(self) -> None:
         self._lock = threading.RLock()  # its holder may be a thread that the child does not have
-        self._returned = deque()
-        self._cached = {}  # so that every request takes the slow path, which refuses
+        for shelf in self._shelves.values():
+            shelf.addresses = deque(maxlen=0)  # so that every request takes the slow path, which refuses
 
-    def _take_back(self) -> None:
-        returned = self._returned
-        while returned:
-            address, size = returned.popleft()
-            self._allocated -= size
-            self._last_used[size] = self._created
-            try:
-                self._cached[size].append(address)
-            except KeyError:
-                self._cached.setdefault(size, []).append(address)
+    def _shelf_of(self, size: int) -> Shelf:
+        return self._shelves.get(size) or self._shelves.setdefault(size, Shelf(size, self._usage))
 
-    def _find_or_create(self, nbytes: int) -> tuple[int, int]:
+    def _find_or_create(self, nbytes: int) -> Allocation | None:
         forking.enter_driver()
         largest = min(self._info.max_buffer, OFFSET_MASK)
         if nbytes > largest:
@@ -194,12 +158,12 @@ class MemoryPool:
             )
         size = candidate = min(size_class(nbytes), largest)
         for _ in range(1 + _LARGER_CLASSES):
-            if cached := self._cached.get(candidate):
-                return cached.pop(), candidate
+            if allocation := self._shelf_of(candidate).take():
+                return allocation
             candidate = min(size_class(candidate + 1), largest)
 
         self._forget_disowned()
-        peak = max(self._earlier_peak, self._peak_allocated, self._allocated + size)
+        peak = max(self._earlier_peak, self._usage.peak, self.allocated + size)
         self._shrink_cache(max(_CACHE_PER_PEAK * peak, _CACHE_FLOOR))
         buffer = self._create(size)
         if buffer is None:
@@ -214,10 +178,12 @@ class MemoryPool:
             self.counts["failures"] += 1
             raise self._out_of_memory(nbytes)
         self.counts["created"] += 1
-        self._created += 1
+        self._usage.created += 1
         self._reserved += size
         self._peak_reserved = max(self._peak_reserved, self._reserved)
-        return self._register(buffer), size
+        shelf = self._shelf_of(size)
+        shelf.addresses.append(self._register(buffer))
+        return shelf.take()
 
     def _create(self, size: int) -> cl.Buffer | None:
         # Past the device's memory, some drivers page to the host or let the system kill the process.
@@ -226,7 +192,7 @@ class MemoryPool:
         try:
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
             # Drivers allocate at first use. Using it now makes exhaustion show here, where it can be handled.
-            cl.enqueue_fill_buffer(self._queue, buffer, bytes(4), 0, 4)  # type: ignore[arg-type]
+            cl.enqueue_fill_buffer(self._stream.queue, buffer, bytes(4), 0, 4)  # type: ignore[arg-type]
         except cl.Error as error:
             if quirks.is_out_of_memory(error):
                 return None
@@ -235,18 +201,27 @@ class MemoryPool:
 
     def _shrink_cache(self, limit: int) -> None:
         """Releases cached buffers, from the size that has been idle longest, until at most `limit` bytes remain."""
-        if self._reserved - self._allocated <= limit or self._backlog.held:  # whose launches name freed buffers
+        if self._reserved - self.allocated <= limit or self._backlog.held:  # whose launches name freed buffers
             return
-        for size in sorted(self._cached, key=self._last_used.__getitem__):
-            cached = self._cached[size]
-            while cached and self._reserved - self._allocated > limit:
-                self._unregister(cached.pop())
-                self._reserved -= size
+        for shelf in sorted(self._shelves.values(), key=attrgetter("last_used")):
+            while self._reserved - self.allocated > limit and self._release_from(shelf):
+                self._reserved -= shelf.size
                 self.counts["released"] += 1
 
     def _forget_disowned(self) -> None:
-        while self._disowned and not self._backlog.held:
-            self._unregister(self._disowned.popleft()[0])
+        while not self._backlog.held and self._release_from(self._disowned):
+            pass
+
+    def _release_from(self, shelf: Shelf) -> bool:
+        try:
+            handle = shelf.addresses.pop() >> OFFSET_BITS
+        except IndexError:
+            return False
+        self._stream.submit()  # the batch may name the buffer
+        del self.buffers[handle]
+        self.generation += 1
+        self._spare_handles.append(handle)
+        return True
 
     def _register(self, buffer: cl.Buffer) -> int:
         # Handles are reused so that addresses fit in 63 bits however long the process runs.
@@ -255,16 +230,11 @@ class MemoryPool:
         self.generation += 1
         return handle << OFFSET_BITS
 
-    def _unregister(self, address: int) -> None:
-        del self.buffers[address >> OFFSET_BITS]
-        self.generation += 1
-        self._spare_handles.append(address >> OFFSET_BITS)
-
     def _out_of_memory(self, nbytes: int) -> OutOfMemoryError:
         # Libraries that search for a batch size look for " out of memory." in the message.
         total = self._info.global_memory
         allowed = f", which is allowed {format_bytes(self.limit)}" if self.limit < total else ""
         return exhaustion.out_of_memory(
             f"{self._info.name} is out of memory. Tried to allocate {format_bytes(nbytes)}, "
-            f"with {format_bytes(self._allocated)} of its {format_bytes(total)} in use by this process{allowed}"
+            f"with {format_bytes(self.allocated)} of its {format_bytes(total)} in use by this process{allowed}"
         )

@@ -18,7 +18,7 @@ class Postponed:
 
     def __init__(self, device: Device, scratch_bytes: Sequence[int], finish: Callable[[], Executable]) -> None:
         self._device, self._scratch_bytes, self._finish = device, scratch_bytes, finish
-        self._executable: Executable | None = None
+        self.executable: Executable | None = None  # once it is built
 
     @property
     def plan(self) -> Plan:
@@ -26,8 +26,8 @@ class Postponed:
         return self._built().plan
 
     def __call__(self, addresses: Sequence[int], scalars: Sequence[Any] = ()) -> None:
-        if self._executable or self._device._profiler.traces:
-            (self._executable or self._built())(addresses, scalars)
+        if self.executable or self._device._profiler.traces:
+            (self.executable or self._built())(addresses, scalars)
             return
         forking.enter_driver()
         # Memory that is free later may by then be in use at this point of the backlog.
@@ -38,10 +38,10 @@ class Postponed:
 
     @reports_driver_errors
     def _built(self) -> Executable:
-        if self._executable is None:
+        if self.executable is None:
             forking.enter_driver()  # in a forked child, nobody would end the wait for the build
-            self._executable = self._finish()
-        return self._executable
+            self.executable = self._finish()
+        return self.executable
 
     @reports_driver_errors
     def _launch(self, addresses: Sequence[int], reserved: Sequence[int], scalars: Sequence[Any]) -> None:

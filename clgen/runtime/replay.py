@@ -8,10 +8,9 @@ import pyopencl as cl
 from pyopencl import enqueue_nd_range_kernel
 
 from clgen.plan import Plan
-from clgen.runtime.binding import UNBOUND, can_fault, launches_with_work, pack_offset, prepare_step
+from clgen.runtime.binding import UNBOUND, Step, can_fault, launches_with_work, pack_offset
 from clgen.runtime.device import Device
 from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK
-from clgen.runtime.stream import driver_error
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Replay:
         self._device, self._memory, self._stream = device, device.memory, device._stream
         self._pointers: list[list[tuple[Any, Any, int, int, int]]] = [[] for _ in range(slot_count)]
         self._variables: list[tuple[Callable[[int, bytes], None], int, int, Callable[[Any], bytes]]] = []
-        self._runs = [[kernel for call in run for kernel in self._prepare(call)] for run in runs]
+        self._runs = [[step for call in run for step in self._prepare(call)] for run in runs]
         self._can_fault = any(can_fault(call.plan.launches) for run in runs for call in run)
         self._bound = [UNBOUND] * slot_count
         self._generation = self._memory.generation
@@ -79,32 +78,29 @@ class Replay:
             set_bytes(parameter, pack(values[index]))
 
     def enqueue(self, run: int) -> None:
-        stream, kernels = self._stream, self._runs[run]
-        stream.backlog.settle()
+        stream, steps = self._stream, self._runs[run]
+        stream.settle()
         queue = stream.queue
         try:
-            for kernel, global_size, local_size in kernels:
-                event = enqueue_nd_range_kernel(queue, kernel, global_size, local_size)
+            for step in steps:
+                event = enqueue_nd_range_kernel(queue, step.kernel, step.global_size, step.local_size)
         except cl.Error as error:
-            raise driver_error(error, f"{self._device.info.name} could not launch {kernel.function_name}") from error
+            raise step.explain(error) from error
         finally:
             if self._can_fault:
                 self._device._faults.armed = True
-        stream.until_flush -= len(kernels)
-        if kernels and stream.until_flush <= 0:
-            stream.checkpoint(event)
+        if steps:
+            stream.count(event, len(steps))
 
-    def _prepare(self, call: Call) -> list[tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]]:
-        kernels = []
-        for launch in launches_with_work(call.plan):
-            kernel, set_buffer, set_bytes, pointers, packers, *sizes = prepare_step(self._device, launch)
-            for parameter, operand, itemsize in pointers:
+    def _prepare(self, call: Call) -> list[Step]:
+        steps = [Step(self._device, launch) for launch in launches_with_work(call.plan)]
+        for step in steps:
+            for parameter, operand, itemsize in step.pointers:
                 slot, offset = call.places[operand]
-                self._pointers[slot].append((set_buffer, set_bytes, parameter, offset, itemsize))
-            for parameter, index, pack in packers:
+                self._pointers[slot].append((step.set_buffer, step.set_bytes, parameter, offset, itemsize))
+            for parameter, index, pack in step.packers:
                 if isinstance(value := call.scalars[index], Variable):
-                    self._variables.append((set_bytes, parameter, value.index, pack))
+                    self._variables.append((step.set_bytes, parameter, value.index, pack))
                 else:
-                    set_bytes(parameter, pack(value))
-            kernels.append((kernel, sizes[0], sizes[1]))
-        return kernels
+                    step.set_bytes(parameter, pack(value))
+        return steps

@@ -13,9 +13,11 @@ from pyopencl import _cl  # enqueue_copy spends microseconds on choosing among t
 from clgen.errors import ClgenError
 from clgen.runtime import exhaustion, forking
 from clgen.runtime.backlog import Backlog
+from clgen.runtime.batch import Batch, enqueue_all
 
 COMMANDS_PER_FLUSH = 16  # some drivers start nothing until they are flushed
 FLUSHES_AHEAD = 64
+LARGEST_BATCH = 32
 
 _LARGEST_STAGED_WRITE = 4 << 20  # above this, a private copy costs more than waiting does
 _STAGED_BYTES = 64 << 20
@@ -46,6 +48,8 @@ class Stream:
     def __init__(self, context: cl.Context) -> None:
         self.queue = cl.CommandQueue(context)
         self.backlog = Backlog()
+        self.batch = Batch()  # comes after what is in the queue, and before the backlog
+        self.batch_size = 1  # starts small after a wait, when the device has nothing to do
         # Threads may lose each other's updates to this, which only delays a flush.
         self.until_flush = COMMANDS_PER_FLUSH
         self._lock = threading.RLock()
@@ -55,6 +59,29 @@ class Stream:
         self._staged_bytes = 0
         # The last command (None if it is done) and `until_flush` after it. Further work changes that, or drops this.
         self._last: tuple[cl.Event | None, int] | None = None, self.until_flush
+
+    def settle(self) -> None:
+        """Enqueues every launch that waits on the host."""
+        self.backlog.settle()
+        self.submit()
+
+    def submit(self) -> None:
+        """Enqueues the batch."""
+        events: list[cl.Event] = []
+        with self.backlog.lock:  # a kernel's arguments are shared state until it is enqueued
+            if not self.batch:
+                return
+            self._last = None
+            enqueue_all(self.queue, self.batch, events)
+        self.batch_size = min(2 * self.batch_size, LARGEST_BATCH)
+        if events:
+            self.count(events[-1], len(events))
+
+    def count(self, last: cl.Event, commands: int = 1) -> None:
+        """Notes commands that have been enqueued."""
+        self.until_flush -= commands
+        if self.until_flush <= 0:
+            self.checkpoint(last)
 
     @reports_driver_errors
     def checkpoint(self, event: cl.Event) -> None:
@@ -69,7 +96,7 @@ class Stream:
 
     @reports_driver_errors
     def write(self, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
-        self.backlog.settle()
+        self.settle()
         if data.nbytes > _LARGEST_STAGED_WRITE:
             _cl._enqueue_write_buffer(self.queue, buffer, data, offset, None, True)
             return
@@ -78,24 +105,24 @@ class Stream:
             self._drop_staged()
             self._staged.append((event, data.nbytes))
             self._staged_bytes += data.nbytes
-        self._count(event)
+        self.count(event)
 
     @reports_driver_errors
     def read(self, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
-        self.backlog.settle()
+        self.settle()
         idle = None, self.until_flush
         _cl._enqueue_read_buffer(self.queue, buffer, data, offset, None, True)
-        self._last = idle
+        self._last, self.batch_size = idle, 1
 
     @reports_driver_errors
     def copy(self, target: cl.Buffer, target_offset: int, source: cl.Buffer, source_offset: int, nbytes: int) -> None:
-        self.backlog.settle()
-        self._count(_cl._enqueue_copy_buffer(self.queue, source, target, nbytes, source_offset, target_offset))
+        self.settle()
+        self.count(_cl._enqueue_copy_buffer(self.queue, source, target, nbytes, source_offset, target_offset))
 
     @reports_driver_errors
     def mark(self) -> cl.Event:
         """An event that completes with the work so far. It is submitted, so polling it cannot go on for ever."""
-        self.backlog.settle()
+        self.settle()
         event = cl.enqueue_marker(self.queue)
         self.checkpoint(event)
         return event
@@ -104,7 +131,7 @@ class Stream:
     def is_idle(self) -> bool:
         """A new marker is never complete at once, so one is enqueued only if there has been work since the last."""
         forking.enter_driver()
-        self.backlog.settle()
+        self.settle()
         last = self._last
         if last is None or last[1] != self.until_flush:
             last = self._last = self.mark(), self.until_flush
@@ -113,18 +140,13 @@ class Stream:
     @reports_driver_errors
     def finish(self) -> None:
         forking.enter_driver()
-        self.backlog.settle()
+        self.settle()
         idle = None, self.until_flush
         self.queue.finish()
-        self._last = idle
+        self._last, self.batch_size = idle, 1
         with self._lock:
             self._checkpoints.clear()
             self._drop_staged()
-
-    def _count(self, event: cl.Event) -> None:
-        self.until_flush -= 1
-        if self.until_flush <= 0:
-            self.checkpoint(event)
 
     def _drop_staged(self) -> None:
         while self._staged:

@@ -13,12 +13,12 @@ from torch_bridge.operators.machinery import (
     Leaves,
     Planner,
     aten,
-    composite,
     format_strides,
     operand,
     planned,
     suggested_format,
 )
+from torch_bridge.operators.reductions.planning import reduce_tensor
 from torch_bridge.tensors import dtype_of
 
 Sizes = Sequence[int]
@@ -74,34 +74,9 @@ def convolution(
     return _run(plan, "data", geometry, bias, image=out, weight=weight, response=x)
 
 
-@planned(setting=precision.of_convolutions)
-def _gradients(
-    plan: Planner,
-    gradient: Tensor,
-    x: Tensor,
-    weight: Tensor,
-    stride: Sizes,
-    padding: Sizes,
-    dilation: Sizes,
-    groups: int,
-    transposed: bool,
-    of_input: bool,
-    of_weight: bool,
-) -> tuple[Tensor | None, Tensor | None]:
-    geometry = Geometry(tuple(stride), tuple(padding), tuple(dilation), groups)
-    input_role, gradient_role = ("response", "image") if transposed else ("image", "response")
-    tensors = {input_role: x, gradient_role: gradient, "weight": weight}
-    for_input = for_weight = None
-    if of_input:
-        written = {input_role: _empty(plan, x.shape, x, weight)}
-        for_input = _run(plan, "forward" if transposed else "data", geometry, None, **tensors | written)
-    if of_weight:
-        for_weight = _run(plan, "weight", geometry, None, **tensors | {"weight": _empty(plan, weight.shape, x, weight)})
-    return for_input, for_weight
-
-
-@composite(aten.convolution_backward_overrideable.default)
+@planned(aten.convolution_backward_overrideable.default, setting=precision.of_convolutions)
 def convolution_backward(
+    plan: Planner,
     gradient: Tensor,
     x: Tensor,
     weight: Tensor,
@@ -112,6 +87,16 @@ def convolution_backward(
     output_padding: Sizes,
     groups: int,
     wanted: Sequence[bool],
-) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-    for_input, for_weight = _gradients(gradient, x, weight, stride, padding, dilation, groups, transposed, *wanted[:2])
-    return for_input, for_weight, gradient.sum([0, *range(2, gradient.dim())]) if wanted[2] else None
+) -> tuple[Tensor | None, ...]:
+    geometry = Geometry(tuple(stride), tuple(padding), tuple(dilation), groups)
+    input_role, gradient_role = ("response", "image") if transposed else ("image", "response")
+    tensors = {input_role: x, gradient_role: gradient, "weight": weight}
+    for_input = for_weight = for_bias = None
+    if wanted[0]:
+        written = {input_role: _empty(plan, x.shape, x, weight)}
+        for_input = _run(plan, "forward" if transposed else "data", geometry, None, **tensors | written)
+    if wanted[1]:
+        for_weight = _run(plan, "weight", geometry, None, **tensors | {"weight": _empty(plan, weight.shape, x, weight)})
+    if wanted[2]:
+        for_bias = reduce_tensor(plan, "sum", gradient, gradient.dtype, (0, *range(2, gradient.dim())))
+    return for_input, for_weight, for_bias

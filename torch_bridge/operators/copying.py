@@ -45,37 +45,50 @@ def _converted(
     return copy_stored.planner(plan, plan.empty_like(source, dtype, memory_format), source, conjugate, negate)
 
 
-@composite(aten.clone.default)
-def clone(source: Tensor, *, memory_format: torch.memory_format | None = None) -> Tensor:
-    return _converted(*_stored(source), None, memory_format)
+def _is_ordinary(tensor: Tensor) -> bool:
+    """Whether a planner can take the tensor as it is."""
+    return tensor.device == state.torch_device() and not (is_lazy(tensor) or tensor.is_conj() or tensor.is_neg())
 
 
-@composite(aten._to_copy.default)
-def to_copy(
+def _to_copy_otherwise(
     source: Tensor,
     *,
     dtype: torch.dtype | None = None,
     layout: torch.layout | None = None,
     device: torch.device | None = None,
-    pin_memory: bool | None = None,
-    non_blocking: bool = False,
     memory_format: torch.memory_format | None = None,
-) -> Tensor:
+    **pinning: bool | None,
+) -> Any:
     """ATen's own version wants pinned memory for a non-blocking copy to the host. Here that copy just waits."""
     if layout is not None and layout != source.layout:
         raise RuntimeError(f"to(options) doesn't support converting to a different layout: {source.layout} to {layout}")
+    device = device or source.device
+    if device == source.device and _is_ordinary(source):
+        return NotImplemented
     if is_lazy(source):  # a lazy module's tensors can be moved, but their `shape` raises
         source = source.data
-    device = device or source.device
     if device == source.device == state.torch_device():
         return _converted(*_stored(source), dtype, memory_format)
     strides = strides_like(source, memory_format)
     return torch.empty_strided(source.shape, strides, dtype=dtype or source.dtype, device=device).copy_(source)
 
 
-@composite(aten._copy_from.default)
-def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
+@planned(aten._to_copy.default, aten.clone.default, before=_to_copy_otherwise)
+def to_copy(
+    plan: Planner,
+    source: Tensor,
+    *,
+    dtype: torch.dtype | None = None,
+    memory_format: torch.memory_format | None = None,
+    **unchanged: Any,
+) -> Tensor:
+    return _converted.planner(plan, source, False, False, dtype, memory_format)
+
+
+def _copy_from_otherwise(source: Tensor, target: Tensor, non_blocking: bool = False) -> Any:
     device = state.torch_device()
+    if _is_ordinary(source) and _is_ordinary(target):
+        return NotImplemented
     if target.device != device:
         _download(target, source)
     elif source.device != device:
@@ -85,6 +98,11 @@ def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Ten
         stored_source, conjugate, negate = _stored(source)
         copy_stored(stored_target, stored_source, conjugate != target_conjugate, negate != target_negate)
     return target
+
+
+@planned(aten._copy_from.default, before=_copy_from_otherwise)
+def copy_from(plan: Planner, source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
+    return copy_stored.planner(plan, target, source, False, False)
 
 
 @composite(aten._copy_from_and_resize.default)
@@ -108,7 +126,7 @@ def _upload(target: Tensor, source: Tensor) -> None:
 
 
 def _download(target: Tensor, source: Tensor) -> None:
-    target.copy_(transfers.to_host(source if _is_plain(source) else clone(source)))
+    target.copy_(transfers.to_host(source if _is_plain(source) else to_copy(source)))
 
 
 @composite(aten._local_scalar_dense.default)

@@ -9,7 +9,6 @@ because an exception is pending, and the process would abort. So `type_` puts th
 Autograd keeps streams for one accelerator only, which is now ours, so it fails an assertion on any other's tensors.
 """
 
-import ctypes
 import functools
 import re
 import threading
@@ -20,8 +19,7 @@ import torch
 from torch_bridge import state
 from torch_bridge.patches import dynamo
 
-_DEVICE_TYPE = torch._C._autograd.DeviceType.PrivateUse1
-_raise_pending = ctypes.pythonapi.PyErr_Occurred  # ctypes raises what is pending after any call into Python's API
+_DEVICE_TYPES = (torch._C._autograd.DeviceType.PrivateUse1,)
 _put_aside = threading.local()
 _NO_STREAM = re.compile(r"_stream\S* INTERNAL ASSERT FAILED at \S*autograd")
 _ONE_ACCELERATOR = (
@@ -32,12 +30,14 @@ _ONE_ACCELERATOR = (
 
 
 class _Guard(torch._C._acc.DeviceGuard):
-    def type_(self) -> Any:
+    @staticmethod
+    def type_() -> Any:
         try:
-            _raise_pending()
+            # Python tells an index of -1 from a failure by looking for a pending exception, which it then raises.
+            return _DEVICE_TYPES[-1]
         except BaseException as error:
             _put_aside.error = error
-        return _DEVICE_TYPE
+            return _DEVICE_TYPES[0]
 
 
 GUARD = _Guard()

@@ -15,15 +15,16 @@ from torch.nn import Parameter
 
 from clgen.layout import ALIGNMENT
 from torch_bridge import library, state
-from torch_bridge.operators.machinery.launching import diversions, programs, remember
+from torch_bridge.operators.machinery.launching import diversions, programs, remember, shortcuts
 from torch_bridge.operators.machinery.outputs import mixed_devices, resize_output
 from torch_bridge.operators.machinery.planner import Planner, ResizeNeeded
-from torch_bridge.operators.machinery.program import assemble
+from torch_bridge.operators.machinery.program import Program
 from torch_bridge.operators.machinery.registry import composite
-from torch_bridge.operators.machinery.scalars import Scalar
+from torch_bridge.operators.machinery.scalars import NUMBERS, Scalar
+from torch_bridge.operators.machinery.shortcuts import PLAIN_TENSORS, shortcut_to
 from torch_bridge.operators.machinery.stand_ins import stand_in
 
-NUMBERS = frozenset((bool, int, float, complex))
+_LOOKALIKES = 8  # shortcuts for one operator and shape of its first argument
 _COMPLEXES = frozenset((torch.complex64, torch.complex128))
 
 
@@ -43,10 +44,13 @@ def planned(
     scalars: Collection[str] = (),
     casts: bool = False,
     setting: Callable[[], Hashable] = get_default_dtype,
+    before: library.Kernel | None = None,
 ) -> Callable[[Callable[..., Any]], Planned]:
     """Makes a planner the kernel of `overloads`. `scalars` names the arguments that may be run-time numbers.
 
     `setting` reads the global state that the plan depends on, and so is part of its key.
+    `before` serves the calls that the planner cannot, and gives NotImplemented for the rest. It may tell them apart
+    by anything but the values in tensors and run-time numbers, and is not asked again about the same kind of call.
     """
 
     def decorate(planner: Callable[..., Any]) -> Planned:
@@ -58,18 +62,38 @@ def planned(
             for at, parameter in enumerate(parameters)
             if parameter.name in scalars and parameter.kind is not parameter.KEYWORD_ONLY
         ]
-        kernel = functools.wraps(planner)(cached(planner, frozenset((*scalars, *positions)), setting))
+        kernel = functools.wraps(planner)(cached(planner, frozenset((*scalars, *positions)), setting, before))
         return composite(*overloads, casts=casts)(kernel)  # type: ignore[return-value]
 
     return decorate
 
 
 def cached(
-    planner: Callable[..., Any], run_time: Container[int | str], setting: Callable[[], Hashable] = get_default_dtype
+    planner: Callable[..., Any],
+    run_time: Container[int | str],
+    setting: Callable[[], Hashable] = get_default_dtype,
+    before: library.Kernel | None = None,
 ) -> Planned:
     """`planner` as a function of real tensors. `run_time` holds the positions and keywords of run-time numbers."""
+    before = before and library.shielded(before)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
+        outline = None
+        if (
+            arguments
+            and type(arguments[0]) in PLAIN_TENSORS
+            and not diversions
+            and not _is_torch_function_mode_enabled()
+        ):
+            outline = planner, setting(), arguments[0].shape
+            for shortcut in shortcuts.get(outline, ()):
+                if (result := shortcut(arguments, keywords)) is not NotImplemented:
+                    return result
+        if before and (result := before(*arguments, **keywords)) is not NotImplemented:
+            return result
+        return look_up(arguments, keywords, outline)
+
+    def look_up(arguments: Sequence[Any], keywords: dict[str, Any], outline: Hashable) -> Any:
         key: list[Any] = [planner, setting()]
         tensors: list[Any] = []
         addresses: list[int] = []
@@ -93,14 +117,18 @@ def cached(
         program = known.get(tuple(key))
         if program is None:
             try:
-                program = assemble(*trace(planner, run_time, arguments, keywords), diversion)
+                program = Program(*trace(planner, run_time, arguments, keywords), diversion)
             except ResizeNeeded as needed:
                 program = needed.slot, needed.shape, needed.strides
             remember(known, tuple(key), program)
         if isinstance(program, tuple):
             resize_output(tensors[program[0]], *program[1:])
             return call(*arguments, **keywords)
-        return program(tensors, addresses, numbers)
+        result = program.run(tensors, addresses, numbers)
+        is_due = outline and program.count_long_way()
+        if is_due and (shortcut := shortcut_to(program, arguments, keywords, run_time, tensors)):
+            remember(shortcuts, outline, (shortcut, *shortcuts.get(outline, ())[: _LOOKALIKES - 1]))
+        return result
 
     call.planner, call.run_time = planner, run_time  # type: ignore[attr-defined]
     return library.needs_no_shield(call)  # type: ignore[return-value]

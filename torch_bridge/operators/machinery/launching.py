@@ -38,6 +38,7 @@ generation = 0  # how often plans have been cleared
 CACHE_SIZE = 16384
 
 programs: dict[Hashable, Any] = {}
+shortcuts: dict[Hashable, Any] = {}
 _launches: dict[Hashable, Launch] = {}
 _lock = threading.Lock()
 _recordings: dict[Path, Recording] = {}  # for `config.record`
@@ -80,6 +81,7 @@ def clear_plans() -> None:
     generation += 1
     _launches.clear()
     programs.clear()
+    shortcuts.clear()
 
 
 def counting(counts: Counter[Problem]) -> contextlib.AbstractContextManager[None]:

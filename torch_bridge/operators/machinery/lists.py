@@ -12,11 +12,12 @@ from torch import Tensor, get_default_dtype
 from clgen.runtime.memory import OFFSET_BITS
 from torch_bridge import state
 from torch_bridge.operators.machinery import launching
-from torch_bridge.operators.machinery.calls import NUMBERS, Planned, trace
+from torch_bridge.operators.machinery.calls import Planned, trace
 from torch_bridge.operators.machinery.descriptions import describe, token_of
 from torch_bridge.operators.machinery.merging import Form, form_of
 from torch_bridge.operators.machinery.outputs import writes_lie_apart
 from torch_bridge.operators.machinery.planner import Planner
+from torch_bridge.operators.machinery.scalars import NUMBERS
 from torch_bridge.tensors import factory, span_bytes
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+NUMBERS = frozenset((bool, int, float, complex))
 Reader = Callable[[Sequence[Any]], Any]
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from clgen.dtypes import DType
+from torch_bridge import library
 from torch_bridge.operators.machinery import Leaves, Planner, Scalar, aten, broadcast_shape, on_cpu, registry
 from torch_bridge.operators.machinery.calls import Planned, cached
 from torch_bridge.operators.machinery.outputs import check_in_place_shape
@@ -46,6 +47,7 @@ class Overload:
             self._cached(run_time - {name}),
         )
 
+        @library.needs_no_shield
         @functools.wraps(general)
         def either(*arguments: Any, **keywords: Any) -> Any:
             return (specialized if arguments[position] in values else general)(*arguments, **keywords)

@@ -1,0 +1,42 @@
+"""Launches that are enqueued together.
+
+Between two operators, torch pushes the driver's code and ours out of the processor's caches. In a row, each launch
+finds them there.
+"""
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+import pyopencl as cl
+from pyopencl import enqueue_nd_range_kernel
+
+from clgen.errors import ProblemError
+
+if TYPE_CHECKING:
+    from clgen.runtime.binding import Step, Values
+
+# The steps of one call share one tuple of addresses.
+Batch = deque[tuple["Step", tuple[int, ...], "Values"]]
+
+
+def enqueue_all(queue: cl.CommandQueue, batch: Batch, events: list[cl.Event]) -> None:
+    """Moves the batch to the queue, and notes an event for each launch. The caller keeps other threads out.
+
+    A call that fails is dropped, and those after it stay. A signal handler may raise, or come in here again, at any
+    point: Python runs none between taking a launch from the batch and enqueueing it, so each is enqueued once.
+    """
+    while batch:
+        step, addresses, values = first = batch[0]
+        try:
+            step.bind(addresses, values)
+            if batch and batch[0] is first:
+                del batch[0]
+                events.append(enqueue_nd_range_kernel(queue, step.kernel, step.global_size, step.local_size))
+            else:
+                step.generation = -1  # the two bindings are mixed
+        except (LookupError, ProblemError, cl.Error) as error:
+            while batch and batch[0][1] is addresses:
+                del batch[0]
+            if isinstance(error, ProblemError):
+                raise
+            raise step.explain(error, addresses) from error
