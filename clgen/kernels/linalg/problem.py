@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from clgen import dtypes
 from clgen.device_info import DeviceInfo
 from clgen.dtypes import DType
 from clgen.errors import ProblemError
+from clgen.expressions.table import OPERATORS
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass, random_values
 from clgen.kernels.sizing import group_size_up_to
@@ -129,12 +131,15 @@ class MatrixProblem(Problem):
         }.items():
             kernel.size(name, value)
         batch = axes_of(self.batch, {name: operand.strides for name, operand in operands.items()})
-        group_size = int(settings["group_size"])
+        group_size, dtype = int(settings["group_size"]), self.matrix.dtype
         launch = kernel.launch(
             f"linalg/{self.kernel}.mako",
             lines if self.is_cooperative else ceil_div(lines, group_size),
             group_size,
-            dtype=self.matrix.dtype,
+            dtype=dtype,
+            times=partial(OPERATORS["multiply"].spell, dtype),
+            over=partial(OPERATORS["divide"].spell, dtype),
+            conjugate=partial(OPERATORS["conjugate"].spell, dtype),
             operand_names=list(operands),
             walk=kernel.walk("batch", merge_axes(batch), generic=True),
         )

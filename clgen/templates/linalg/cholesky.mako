@@ -1,5 +1,5 @@
 ## A group factorises one matrix, column by column. Each work-item has its own rows.
-<%namespace file="shared.mako" import="times, conjugate, at, enter, shared_loop"/>
+<%namespace file="shared.mako" import="at, enter, shared_loop"/>
 <% T, R = dtype.c_type, dtype.real.c_type %>
 const int item = get_local_id(0);
 ${enter("(index_t)get_group_id(0)")}

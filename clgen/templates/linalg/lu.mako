@@ -1,5 +1,6 @@
 ## A group factorises one tall matrix by Gaussian elimination. Each work-item has its own rows.
-<%namespace file="shared.mako" import="times, over, magnitude, at, enter, shared_loop"/>
+<%namespace name="loops" file="/loops.mako"/>
+<%namespace file="shared.mako" import="magnitude, at, enter, shared_loop"/>
 <% T, R = dtype.c_type, dtype.real.c_type %>
 __local ${R} sizes[${group_size}];
 __local index_t places[${group_size}];
@@ -20,17 +21,13 @@ for (index_t step = 0; step < columns; step++) {
   }
   sizes[item] = largest;
   places[item] = place;
-  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  for (int width = ${group_size // 2}; width > 0; width /= 2) {
-    if (item < width) {
-      const int other = item + width;
-      if (sizes[other] > sizes[item] || (sizes[other] == sizes[item] && places[other] < places[item])) {
-        sizes[item] = sizes[other];
-        places[item] = places[other];
-      }
+  <%loops:tree item="item" fence="CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE">
+    const int other = item + distance;
+    if (sizes[other] > sizes[item] || (sizes[other] == sizes[item] && places[other] < places[item])) {
+      sizes[item] = sizes[other];
+      places[item] = places[other];
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-  }
+  </%loops:tree>
   const index_t chosen = places[0];
   const bool is_zero = sizes[0] == 0;
   failure = failure == 0 && is_zero ? first + step + 1 : failure;

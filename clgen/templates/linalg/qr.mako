@@ -1,5 +1,5 @@
 ## A group reduces one tall matrix to a triangle, with a Householder reflection for each column.
-<%namespace file="shared.mako" import="times, over, conjugate, magnitude, at, enter, shared_loop, combine, reflect"/>
+<%namespace file="shared.mako" import="magnitude, at, enter, shared_loop, combine, reflect"/>
 <% T, R = dtype.c_type, dtype.real.c_type %>
 __local ${T} partial[${group_size}];
 const int item = get_local_id(0);

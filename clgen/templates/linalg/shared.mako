@@ -1,15 +1,4 @@
-## Arithmetic that reads the same for real and complex elements.
-<%def name="times(first, second)" filter="trim" buffered="True">
-${f"{dtype.function('multiply')}({first}, {second})" if dtype.kind == "complex" else f"{first} * {second}"}
-</%def>
-
-<%def name="over(first, second)" filter="trim" buffered="True">
-${f"{dtype.function('divide')}({first}, {second})" if dtype.kind == "complex" else f"{first} / {second}"}
-</%def>
-
-<%def name="conjugate(value)" filter="trim" buffered="True">
-${f"({dtype.c_type})({value}.x, -{value}.y)" if dtype.kind == "complex" else value}
-</%def>
+<%namespace name="loops" file="/loops.mako"/>
 
 ## A cheap measure of size, the one by which LAPACK chooses pivots.
 <%def name="magnitude(value)" filter="trim" buffered="True">
@@ -26,17 +15,24 @@ ${name} += ${walk.offset(name)};
 % endfor
 </%def>
 
+## Takes one `column` of one matrix. `line` counts the columns of the whole batch.
+<%def name="enter_column(line, may_be_spare=False)">
+const index_t line = ${line}, position = line / columns, column = line - position * columns;
+% if may_be_spare:
+if (line >= line_count) return;
+% endif
+${enter("position")}
+</%def>
+
 ## Shares the indices from `start` to `end` among a group's work-items.
 <%def name="shared_loop(name, start, end)">for (index_t ${name} = ${start} + item; ${name} < ${end}; ${name} += ${group_size})</%def>
 
 ## Gives every work-item the group's total of `value`, or its maximum. Needs `__local partial[group_size]`.
 <%def name="combine(value, takes_maximum=False)">
 partial[item] = ${value};
-barrier(CLK_LOCAL_MEM_FENCE);
-for (int width = ${group_size // 2}; width > 0; width /= 2) {
-  if (item < width) partial[item] = ${"fmax(partial[item], partial[item + width])" if takes_maximum else "partial[item] + partial[item + width]"};
-  barrier(CLK_LOCAL_MEM_FENCE);
-}
+<%loops:tree item="item">
+  partial[item] = ${"fmax(partial[item], partial[item + distance])" if takes_maximum else "partial[item] + partial[item + distance]"};
+</%loops:tree>
 ${value} = partial[0];
 barrier(CLK_LOCAL_MEM_FENCE);
 </%def>

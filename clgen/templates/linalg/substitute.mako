@@ -1,8 +1,6 @@
 ## Each work-item solves for one column, from the row that has a single unknown on.
-<%namespace file="shared.mako" import="times, over, at, enter"/>
-const index_t line = get_global_id(0), position = line / columns, column = line - position * columns;
-if (line >= line_count) return;
-${enter("position")}
+<%namespace file="shared.mako" import="at, enter_column"/>
+${enter_column("get_global_id(0)", may_be_spare=True)}
 
 for (index_t done = 0; done < rows; done++) {
   const index_t row = upper ? rows - 1 - done : done, start = upper ? row + 1 : 0;
