@@ -1,3 +1,5 @@
+<%namespace name="loops" file="/loops.mako"/>
+
 ## Parameters cannot be indexed, so a group finds its tensor's by bisection. The whole group takes the same branches.
 ## `bound` gives the first group of a place.
 <%def name="find_tensor(streams, bound)">
@@ -35,8 +37,7 @@ const index_t first = (group - start) * ${group_size * items} + (index_t)get_loc
 __local ${dtype.c_type} totals[${group_size}];
 const int lane = get_local_id(0);
 totals[lane] = total;
-for (int distance = ${group_size // 2}; distance > 0; distance /= 2) {
-  barrier(CLK_LOCAL_MEM_FENCE);
-  if (lane < distance) totals[lane] = ${combine("totals[lane]", "totals[lane + distance]")};
-}
+<%loops:tree item="lane" ends_with_barrier="${False}">
+  totals[lane] = ${combine("totals[lane]", "totals[lane + distance]")};
+</%loops:tree>
 </%def>

@@ -1,4 +1,5 @@
 ## The groups stride over the terms. With a reduction, each group then sums its losses and its weights.
+<%namespace name="loops" file="/loops.mako"/>
 <% T, sums = dtype.c_type, problem.reduction != "none" %>
 ${T} loss_sum = ${dtype.zero}, weight_sum = ${dtype.zero};
 for (index_t position = get_global_id(0); position < term_count; position += (index_t)get_global_size(0)) {
@@ -36,14 +37,10 @@ __local ${T} losses[${group_size}], totals[${group_size}];
 const int own = get_local_id(0);
 losses[own] = loss_sum;
 totals[own] = weight_sum;
-barrier(CLK_LOCAL_MEM_FENCE);
-for (int distance = ${group_size // 2}; distance > 0; distance /= 2) {
-  if (own < distance) {
-    losses[own] += losses[own + distance];
-    totals[own] += totals[own + distance];
-  }
-  barrier(CLK_LOCAL_MEM_FENCE);
-}
+<%loops:tree item="own">
+  losses[own] += losses[own + distance];
+  totals[own] += totals[own + distance];
+</%loops:tree>
 if (own == 0) {
   % if is_last:
   ${dtype.store("loss", "0", f"{kernel.size('is_mean', int(problem.reduction == 'mean'))} ? losses[0] / totals[0] : losses[0]")}

@@ -1,4 +1,5 @@
 ## A team holds its whole row in registers, so memory is read once and written once.
+<%namespace file="/loops.mako" import="each"/>
 <%namespace name="steps" file="steps.mako"/>
 <% statistic = stage.statistic %>
 ${steps.find_row()}
@@ -15,7 +16,7 @@ ${steps.exchange([total.name for total in totals],
 % for name in stage.state_names:
 ${stage.dtype.c_type} ${name}[${stage.rows}];
 % endfor
-${steps.each("lane", stage.rows)} ${stage.assign([f"{name}[lane]" for name in stage.state_names], statistic.from_totals)}
+${each("lane", stage.rows)} ${stage.assign([f"{name}[lane]" for name in stage.state_names], statistic.from_totals)}
 ${steps.write_row_results()}
 % if stage.recipe.element_results:
 

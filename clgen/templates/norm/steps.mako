@@ -2,11 +2,7 @@
 ##
 ## A team shares a row. A member's chunk is `items` vectors of `width` elements, which start at `first` and lie a
 ## team's width apart. Where rows are interleaved, each lane of a vector belongs to a row of its own.
-
-<%def name="each(index, number)">\
-#pragma unroll
-for (int ${index} = 0; ${index} < ${number}; ${index}++)\
-</%def>
+<%namespace file="/loops.mako" import="each"/>
 
 <%def name="find_row()">
 <% schedule = stage.schedule %>

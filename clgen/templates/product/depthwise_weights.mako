@@ -1,5 +1,6 @@
 ## A group covers `channel_lanes` channels and one split of the positions. Each work-item sums all taps of one
 ## channel over its share of them. The result is partials[split][channel][tap].
+<%namespace name="loops" file="/loops.mako"/>
 __local ${dtype.c_type} exchange[${group_size}];
 const int item = get_local_id(0);
 ${tiles.locate("(index_t)get_group_id(0)")}
@@ -25,11 +26,9 @@ for (index_t position = split * split_runs + item / ${channel_lanes}; position <
 const ${dtype.c_type} totals[${tap_count}] = {${", ".join(vectors.lanes("sums", tap_count))}};
 for (int tap = 0; tap < ${tap_count}; tap++) {
   exchange[item] = totals[tap];
-  barrier(CLK_LOCAL_MEM_FENCE);
-  for (int reach = ${group_size // 2}; reach >= ${channel_lanes}; reach /= 2) {
-    if (item < reach) exchange[item] += exchange[item + reach];
-    barrier(CLK_LOCAL_MEM_FENCE);
-  }
+  <%loops:tree item="item" kept="${channel_lanes}">
+    exchange[item] += exchange[item + distance];
+  </%loops:tree>
   if (item < ${channel_lanes} && channel < channel_count) {
     partials[(split * channel_count + channel) * ${tap_count} + tap] = exchange[item];
   }

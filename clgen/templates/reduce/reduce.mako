@@ -1,21 +1,22 @@
 ## A team of work-items reduces one split of the range for `results` neighbouring outputs. Its members take turns
 ## at vectors of `width` elements, and load `items` of them before using any. Each lane keeps a state of its own.
 ## A vector lies along the outputs (results == width), or along the range, and then its lanes are folded at the end.
+<%namespace file="/loops.mako" import="each"/>
 <%namespace name="state" file="state.mako"/>
 <%def name="absorb_batch(items)">\
 % for view in sources:
 ${view.dtype.c_type} ${view.name}_lanes[${items}][${width}];
 % endfor
-${state.each("item", items)} {
+${each("item", items)} {
   ${reduced.locate("position + item * team_size")}
 % for view in sources:
   const index_t ${view.name}_at = ${view.name}_start + ${reduced.offset(view.name)};
   ${view.read(f"{view.name}_at", vectors.lanes(f"{view.name}_lanes[item]", width))}
 % endfor
 }
-${state.each("lane", width)} {
+${each("lane", width)} {
   ${state.declare("batch{}[%d]" % items)}\
-  ${state.each("item", items)} \
+  ${each("item", items)} \
 ${state.assign("batch{}[item]", single, {view.name: f"{view.name}_lanes[item][lane]" for view in sources})}
   ${state.fold("batch", items)}\
   ${state.absorb("subtotal{}[lane]", "batch{}[0]")}
@@ -39,7 +40,7 @@ const index_t ${view.name}_start = ${kept.offset(view.name)};
 % endfor
 
 ${state.declare("total{}[%d]" % width)}\
-${state.each("lane", width)} {
+${each("lane", width)} {
   ${state.clear("total{}[lane]")}\
 }
 
@@ -48,7 +49,7 @@ const index_t end = has_work ? min(step_count, (split + 1) * steps_per_split) : 
 index_t position = split * steps_per_split + member;
 while (position < end) {
   ${state.declare("subtotal{}[%d]" % width)}\
-  ${state.each("lane", width)} {
+  ${each("lane", width)} {
     ${state.clear("subtotal{}[lane]")}\
   }
   const index_t stop = min(end, position + ${chain * items} * team_size);
@@ -60,7 +61,7 @@ while (position < end) {
   for (; position < stop; position += team_size) {
     ${absorb_batch(1)}
   }
-  ${state.each("lane", width)} ${state.absorb("total{}[lane]", "subtotal{}[lane]")}
+  ${each("lane", width)} ${state.absorb("total{}[lane]", "subtotal{}[lane]")}
 }
 ${state.fold("total", width // results)}\
 % if row_length:
@@ -77,19 +78,19 @@ for (index_t at = step_count * ${width} + member; has_work && split == 0 && at <
 /* The upper half of the team hands its states to the lower half, until one member is left. */
 for (int reach = team_size >> 1; reach > 0; reach >>= 1) {
   if (member >= reach && member < 2 * reach) {
-    ${state.each("lane", results)} {
+    ${each("lane", results)} {
       ${state.copy("shared{}[lane][own]", "total{}[lane]")}\
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   if (member < reach) {
-    ${state.each("lane", results)} ${state.absorb("total{}[lane]", "shared{}[lane][own + (reach << member_shift)]")}
+    ${each("lane", results)} ${state.absorb("total{}[lane]", "shared{}[lane][own + (reach << member_shift)]")}
   }
 }
 % endif
 
 if (has_work && member == 0) {
-  ${state.each("lane", results)} {
+  ${each("lane", results)} {
 % if partials:
     const index_t at = (output * ${results} + lane) * partial_output_stride + split * partial_split_stride;
     ${state.copy("partial{}[at]", "total{}[lane]")}\

@@ -39,8 +39,3 @@ ${assign(name, accumulator.combined, accumulator.leaves(name, other))}\
 for (int child = ${length - 1}; child > 0; child--) ${absorb(name + "{}[child / 2]", name + "{}[child]")}
 % endif
 </%def>
-
-<%def name="each(variable, length)">\
-#pragma unroll
-for (int ${variable} = 0; ${variable} < ${length}; ${variable}++)\
-</%def>
