@@ -8,7 +8,7 @@ from clgen import dtypes
 from clgen.device_info import DeviceInfo
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.builder import KernelBuilder
-from clgen.layout import ceil_div, dividing_width
+from clgen.layout import Axis, ceil_div, dividing_width
 from clgen.plan import Launch
 
 _WIDEST = 4
@@ -52,13 +52,9 @@ class Views:
 
     def locate(self, position: str, order: Mapping[str, int]) -> str:
         """Declares the coordinates of `position`. `order` has their names and sizes, from the slowest on."""
-        lines, position = [], f"(index_t){position}"
-        slowest, *others = order
-        for name in reversed(others):
-            lines.append(f"const index_t {name}_rest = {self.kernel.divide(position, f'{name}_extent', order[name])};")
-            lines.append(f"const index_t {name} = {position} - {name}_rest * {name}_extent;")
-            position = f"{name}_rest"
-        lines.append(f"const index_t {slowest} = {position};")
+        walk = self.kernel.walk("order", [Axis(size, {}) for size in order.values()])
+        lines = [walk.locate(f"(index_t){position}")]
+        lines += [f"const index_t {name} = {walk.coordinate(index)};" for index, name in enumerate(order)]
         return "\n".join(lines + ["const index_t key_head = head / sharing;"] * ("head" in order))
 
     def width(self, name: str) -> int:
