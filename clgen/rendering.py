@@ -67,6 +67,11 @@ def indent(code: str) -> str:
 
 @cache
 def template_hash(folders: Iterable[str]) -> str:
-    """Changes whenever a template in one of the folders does, whatever the line ends."""
+    """Changes whenever a template in one of the folders does, whatever the line ends.
+
+    What the families share (kernel.mako, loops.mako, functions/) is left out, so that an edit there does not make every
+    stored result stale. That can cost speed only: the hash ranks settings, all of which are checked against the space
+    before use, and builds are cached by their whole source.
+    """
     paths = sorted(path.relative_to(_ROOT).as_posix() for name in folders for path in (_ROOT / name).rglob("*.mako"))
     return hashlib.sha256("".join((_ROOT / path).read_text("utf-8") for path in paths).encode()).hexdigest()[:12]
