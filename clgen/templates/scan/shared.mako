@@ -24,7 +24,8 @@ input += ${walk.offset("input")};
 ## Declares `own`: a partial result for each of the elements from `first` on.
 <%def name="read_items()">
 <% code = generate([problem.prologue], {"element0": "given[at]"}) %>
-${problem.input.dtype.c_type} given[${items}];
+## Mesa 22.3 crashes on running extremes whose elements pass through an array of `char`.
+${"int" if problem.input.dtype.c_type == "char" and "index" in combiner.parts else problem.input.dtype.c_type} given[${items}];
 % if views:
 if (first + ${items} <= end) {
   ${views["input"].read("first", vectors.lanes("given", items))}
