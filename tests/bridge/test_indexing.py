@@ -155,6 +155,15 @@ def test_a_bad_index_raises_and_the_device_stays_usable(name, function, wraps):
     compare(function, x, torch.tensor([1, -5 if wraps else 4]))
 
 
+@pytest.mark.parametrize("value", [1 + 0j, 1j, torch.tensor(1 + 0j), OnHost(torch.tensor(1 + 0j))])
+def test_index_fill_takes_complex_values_only_for_complex_tensors(value):
+    index = below(3, 2)
+    compare(torch.index_fill, randn(3, 4, dtype=torch.complex64), 0, index, value)
+    compare(torch.index_fill, randn(3, 4), 0, index, 1.0)  # an equal real number, whose plan must not be reused
+    for dtype in (torch.float32, torch.int64, torch.bool):
+        compare_errors(torch.index_fill, randn(3, 4, dtype=dtype), 0, index, value)
+
+
 def test_errors():
     x, index = randn(3, 4), below(3, 2)
     compare_errors(torch.gather, x, 0, index)

@@ -85,18 +85,19 @@ def index_reduce(
 
 @updating(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor, scalars=("value",))
 def index_fill(plan: Planner, update: Update, x: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
-    if index.dtype != torch.int64:
-        raise IndexError("index_fill_(): Expected dtype int64 for index.")
-    if index.dim() > 1:
-        raise RuntimeError("Index has to be a vector/scalar")
-    if not isinstance(value, Tensor):
-        check_fits(plan, value, x.dtype)
-    elif value.dim():
+    is_tensor = isinstance(value, Tensor)
+    if is_tensor and value.dim():
         raise RuntimeError(
             f"index_fill_ only supports a 0-dimensional value tensor, but got tensor with {value.dim()} dimension(s)."
         )
-    elif value.is_complex() and not x.is_complex():
+    if index.dtype != torch.int64:
+        raise IndexError("index_fill_(): Expected dtype int64 for index.")
+    if not x.is_complex() and (value.is_complex() if is_tensor else isinstance(value.example, complex)):
         raise RuntimeError("index_fill_(): Converting complex Scalar to non-complex type is not supported")
+    if index.dim() > 1:
+        raise RuntimeError("Index has to be a vector/scalar")
+    if not is_tensor:
+        check_fits(plan, value, x.dtype)
     else:
         # The value may be an element of `x`, so it is read before anything is written.
         value = plan.copy(plan.empty((), x.dtype), value)
