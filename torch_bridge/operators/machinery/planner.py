@@ -16,7 +16,7 @@ from torch_bridge.operators.machinery.outputs import SELF_OVERLAP, overlaps_itse
 from torch_bridge.operators.machinery.scalars import Reader, computed, reader
 from torch_bridge.operators.machinery.shapes import format_strides, strides_like
 from torch_bridge.operators.machinery.stand_ins import byte_offset, operand, stand_in
-from torch_bridge.tensors import dtype_of
+from torch_bridge.tensors import INTEGER_OF_SIZE, dtype_of
 
 Place = tuple[int, int]  # a slot, and a number of bytes after its address
 
@@ -113,9 +113,9 @@ class Planner:
 
     def copy(self, out: Tensor, source: Tensor) -> Tensor:
         """Broadcasts and converts `source` into `out`."""
-        if out.dtype == source.dtype and out.element_size() in _BITS and not (out.is_conj() or source.is_conj()):
+        bits = INTEGER_OF_SIZE.get(out.element_size())
+        if out.dtype == source.dtype and bits and not (out.is_conj() or source.is_conj()):
             # Moving bits keeps NaN payloads and denormals, and dtypes of one size share a build.
-            bits = _BITS[out.element_size()]
             self.map(lambda value: value, out.view(bits), source.view(bits))
             return out
         return self.map(lambda value: value, out, source)
@@ -158,9 +158,6 @@ class Planner:
         if slot is None:
             raise TypeError("a planner may use only its arguments, tensors from plan.empty, and views of these")
         return slot, (byte_offset(view) - byte_offset(self.slots[slot]) if view.numel() else 0)
-
-
-_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def _storage(tensor: Tensor) -> int:
