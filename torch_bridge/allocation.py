@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 from threading import get_ident
-from typing import Any
 
 import torch
 
@@ -17,24 +16,24 @@ def _strides_in_format(shape: tuple[int, ...], memory_format: torch.memory_forma
     return torch.empty(shape, dtype=torch.uint8, device="meta", memory_format=memory_format).stride()
 
 
-def _empty(size: Sequence[int], *, memory_format: torch.memory_format | None = None, **options: Any) -> torch.Tensor:
-    return _empty_strided(size, _strides_in_format(tuple(size), memory_format), **options)
-
-
-def _empty_strided(
+def _empty(
     size: Sequence[int],
-    stride: Sequence[int],
+    stride: Sequence[int] | None = None,
     *,
     dtype: torch.dtype | None = None,
     layout: torch.layout | None = None,
     device: torch.device | None = None,
     pin_memory: bool | None = None,
+    memory_format: torch.memory_format | None = None,
 ) -> torch.Tensor:
+    """Both `empty` and `empty_strided`."""
     if pin_memory:
         raise RuntimeError("Only dense CPU tensors can be pinned")
+    shape = tuple(size)
+    strides = _strides_in_format(shape, memory_format) if stride is None else tuple(stride)
     state.use(device)
     factory = diversions[get_ident()].factory if diversions and get_ident() in diversions else tensors.factory
-    tensor: torch.Tensor = factory(tuple(size), tuple(stride), dtype or torch.get_default_dtype())()
+    tensor: torch.Tensor = factory(shape, strides, dtype or torch.get_default_dtype())()
     if _fills_new_memory():
         _fill_new_memory(tensor, 0)
     return tensor
@@ -94,7 +93,7 @@ def _can_take_data(tensor: torch.Tensor, source: torch.Tensor) -> bool:
 def register() -> None:
     library.register("_has_compatible_shallow_copy_type", _can_take_data)
     library.register("empty.memory_format", _empty)
-    library.register("empty_strided", _empty_strided)
+    library.register("empty_strided", _empty)
     library.register("resize_", _resize)
     library.register("set_", _set_empty)
     library.register("set_.source_Storage_storage_offset", _set_view)

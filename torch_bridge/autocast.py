@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, float32, get_autocast_dtype, is_autocast_cache_enabled, is_grad_enabled
 from torch._ops import OpOverload
 
-from torch_bridge import library
+from torch_bridge import autocast_layers, library
+from torch_bridge.operators.machinery.shortcuts import PLAIN_TENSORS
 from torch_bridge.patches import autocast as patch
 from torch_bridge.state import DEVICE_TYPE
 
@@ -41,6 +42,11 @@ class _Cache(threading.local):
     def __init__(self) -> None:
         # By the weight's id: the weight, which keeps that id taken, what the cast depended on, and the cast.
         self.casts: dict[int, tuple[Tensor, tuple[Any, ...], Tensor]] = {}
+        self.versions: dict[int, int] = {}  # by id, of weights that a layer has cast for itself
+
+    def clear(self) -> None:
+        self.casts.clear()
+        self.versions.clear()
 
 
 _cache = _Cache()
@@ -55,7 +61,7 @@ def register() -> None:
             packet, _, overload = name.partition(".")
             operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
             library.register(operator, _rule(operator), _KEY_NAME)
-    patch.install(lambda: _cache.casts.clear())
+    patch.install(_cache.clear)
 
 
 def _rule(operator: OpOverload) -> library.Kernel:
@@ -63,7 +69,9 @@ def _rule(operator: OpOverload) -> library.Kernel:
     if name == "binary_cross_entropy":
         return _refuse_probabilities
     if name in _IN_16_BITS:
-        return _casting(operator, lambda _: get_autocast_dtype(DEVICE_TYPE))
+        separately = _casting(operator, lambda _: get_autocast_dtype(DEVICE_TYPE))
+        read = autocast_layers.READERS.get(operator.name())
+        return _as_layer(read, separately) if read else separately
     if name in _IN_WIDEST:
         return _casting(operator, _widest)
     for position, argument in enumerate(arguments):
@@ -86,6 +94,25 @@ def _casting(operator: OpOverload, choose_dtype: Callable[[Sequence[Any]], torch
             return run(*values, **keywords)
         finally:
             _set_excluded(_KEY, False)
+
+    return kernel
+
+
+def _as_layer(read: Callable[..., Any], separately: library.Kernel) -> library.Kernel:
+    """A weight that is used again takes the separate way, where all its uses share one cast."""
+
+    def kernel(*arguments: Any, **keywords: Any) -> Any:
+        if is_grad_enabled() and not keywords:
+            layer, x, weight, bias, options = read(*arguments)
+            if type(weight) in PLAIN_TENSORS and weight.dtype is float32 and weight.requires_grad:
+                versions, version = _cache.versions, weight._version
+                if versions.get(id(weight)) != version:
+                    dtype = get_autocast_dtype(DEVICE_TYPE)
+                    if (result := autocast_layers.run_as_one(layer, x, weight, bias, options, dtype)) is not None:
+                        if weight.is_leaf:
+                            versions[id(weight)] = version
+                        return result
+        return separately(*arguments, **keywords)
 
     return kernel
 

@@ -28,9 +28,11 @@ class Shelf:
 
     def take(self) -> "Allocation | None":
         """The buffer that came back last, if there is one."""
+        if not self.addresses:
+            return None
         try:
             address = self.addresses.pop()
-        except IndexError:
+        except IndexError:  # another thread was faster
             return None
         usage = self.usage
         usage.allocated += self.size

@@ -1,10 +1,13 @@
 """Planned functions: what makes a new plan, and what a planner may and may not do."""
 
+import math
+
 import pytest
 import torch
 
+from clgen.errors import ProblemError
 from tests.bridge.compare import DEVICE
-from torch_bridge.operators.machinery import computed, launching, planned
+from torch_bridge.operators.machinery import calls, computed, launching, planned
 
 
 @pytest.fixture
@@ -28,11 +31,11 @@ def test_new_numbers_and_addresses_reuse_a_plan(scale):
 
 
 def test_layouts_and_other_arguments_make_new_plans(scale):
-    calls = [(x, 2.0) for x in (ones(2), ones(3), ones(4)[::2], ones(3)[1:])]
-    calls += [(ones(2), 2.0, option) for option in (0, False, 0.0, -0.0, [0], "0")]
-    for arguments in calls * 2:
+    cases = [(x, 2.0) for x in (ones(2), ones(3), ones(4)[::2], ones(3)[1:])]
+    cases += [(ones(2), 2.0, option) for option in (0, False, 0.0, -0.0, [0], "0")]
+    for arguments in cases * 2:
         scale(*arguments)
-    assert scale.plans == len(calls)
+    assert scale.plans == len(cases)
 
 
 def test_a_full_cache_forgets_old_plans(scale, monkeypatch):
@@ -79,3 +82,53 @@ def test_overlap_is_judged_at_every_call():
 def test_a_planners_mistakes_are_named(planner, message):
     with pytest.raises(TypeError, match=message):
         planned(scalars=("number",))(planner)(ones(2), 1)
+
+
+def test_a_shortcut_serves_only_calls_that_are_like_its_own():
+    @planned(scalars=("factor",))
+    def shifted(plan, x, y, factor, *, shift=0):
+        number = math.copysign(1, shift) if shift == 0 else sum(shift) if isinstance(shift, list) else shift
+        return plan.map(lambda a, b, c, d: a * c + b.cast(a.dtype) + d, plan.empty_like(x), x, y, factor, number)
+
+    def variants(device):
+        whole = torch.arange(40.0).to(device)
+        x = whole[:8]
+        others = whole[8:16], whole[9:17], whole[8:24:2], whole[8:9], whole[8:16].int(), x, whole[8:16].requires_grad_()
+        yield from ((x, y, 2.0, {}) for y in others)
+        yield from ((x, others[0], factor, {}) for factor in (3.0, 3, True, torch.tensor(5.0)))
+        yield from ((x, others[0], 2.0, {"shift": shift}) for shift in (0.0, -0.0, 2, 3, [1, 2], [1, 3], [1], True))
+
+    expected = []
+    for x, y, factor, keywords in variants("cpu"):
+        shift = keywords.get("shift", 0)
+        expected.append((x * factor + y + (torch.tensor(shift).sum() or math.copysign(1, shift))).tolist())
+    pairs = list(zip(variants(DEVICE), expected, strict=True))
+    for (*before, old_keywords), _ in pairs:
+        launching.shortcuts.clear()
+        launching.programs.clear()
+        for _ in range(2):
+            shifted(*before, **old_keywords)
+        for (*arguments, keywords), values in pairs:
+            assert shifted(*arguments, **keywords).tolist() == values
+
+
+def test_a_repeated_call_makes_no_key_and_is_still_checked(monkeypatch):
+    whole = torch.arange(16.0, device=DEVICE)
+    for _ in range(2):
+        whole[:8].add_(whole[8:], alpha=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(calls, "_scan", None)
+        whole[:8].add_(whole[8:], alpha=2)
+        with pytest.raises(RuntimeError, match="single memory location"):
+            whole[:8].add_(whole[4:12], alpha=2)
+    assert whole[:8].tolist() == list(range(16, 40, 3))
+    released = ones(8)
+    released.untyped_storage().resize_(0)
+    with pytest.raises(ProblemError, match="not in the memory"):
+        whole[:8].add_(released, alpha=2)
+
+
+def test_a_shortcut_does_not_lose_a_lazy_negation():
+    x = ones(3)
+    assert [x.clone().tolist() for _ in range(3)] == [[1] * 3] * 3
+    assert x._neg_view().clone().tolist() == [-1] * 3

@@ -66,6 +66,10 @@ def test_every_other_use_of_the_queue_comes_after_what_is_held(device, use):
     postponed(device, scale_plan(COUNT), built)([x.address, y.address], [2])
     use(device, y, z)
     assert built
+    device._stream.batch_size = 2
+    device.prepare(scale_plan(COUNT)).defer((x.address, y.address), [2])
+    use(device, y, z)
+    assert not device._stream.batch
 
 
 @pytest.mark.parametrize("expected_scratch", [None, ()], ids=["as planned", "after a change of plan"])

@@ -21,6 +21,8 @@ from torch_bridge.operators.random import leaves_after
 FORWARD = aten._scaled_dot_product_fused_attention_overrideable.default
 BACKWARD = aten._scaled_dot_product_fused_attention_overrideable_backward.default
 
+_CPU = torch.device("cpu")
+
 Numbers = Sequence[Any]  # the scalars of an attention problem
 
 
@@ -42,7 +44,9 @@ def fused_attention(
     draw = next_draw() if dropout_p else (0, 0)
     numbers = _numbers(query, scale, dropout_p, draw)
     output, peak, excess, logsumexp = _forward(query, key, value, mask, is_causal, numbers)
-    seed, offset = (torch.tensor(dtypes.int64.convert(number), device="cpu") for number in draw)
+    seed, offset = (
+        torch.scalar_tensor(dtypes.int64.convert(number), dtype=torch.int64, device=_CPU) for number in draw
+    )
     return output, logsumexp, peak, excess, query.shape[2], key.shape[2], seed, offset, None
 
 

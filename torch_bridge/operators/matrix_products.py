@@ -19,7 +19,7 @@ _FACTORS = ("alpha", "beta")
 _product = partial(planned, setting=precision.of_products)
 
 
-def _multiply(
+def multiply(
     plan: Planner,
     out: Tensor,
     left: Tensor,
@@ -50,7 +50,7 @@ def _multiply_add(
     weight = leaves.read(beta, total)
     # With beta = 0 the addend may be uninitialised, so its NaN must not spread.
     added = where(weight.equals(0), 0, weight * leaves.read(addend.expand(out.shape), total))
-    return _multiply(plan, out, left, right, activation(product + added), leaves)
+    return multiply(plan, out, left, right, activation(product + added), leaves)
 
 
 def _result(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
@@ -68,9 +68,9 @@ def _result(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
 
 def _declare(plain: OpOverload, with_addend: OpOverload) -> None:
     @_product(plain)
-    def multiply(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
+    def product(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
         on_cpu(plain, left, right)
-        return _multiply(plan, _result(plan, left, right), left, right)
+        return multiply(plan, _result(plan, left, right), left, right)
 
     @_product(with_addend, scalars=_FACTORS)
     def add(plan: Planner, addend: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
@@ -86,7 +86,7 @@ _declare(aten.bmm.default, aten.baddbmm.default)
 def int_mm(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
     dtype = on_cpu(aten._int_mm.default, left, right).dtype
     left, right = plan.cast(left, dtype), plan.cast(right, dtype)
-    return _multiply(plan, _result(plan, left, right), left, right)
+    return multiply(plan, _result(plan, left, right), left, right)
 
 
 @_product(aten._addmm_activation.default, scalars=_FACTORS)
@@ -131,7 +131,7 @@ def _vector_result(plan: Planner, matrix: Tensor, vector: Tensor, addend: Tensor
 def mv(plan: Planner, matrix: Tensor, vector: Tensor) -> Tensor:
     on_cpu(aten.mv.default, matrix, vector)
     out = _vector_result(plan, matrix, vector)
-    _multiply(plan, out[:, None], matrix, vector[:, None])
+    multiply(plan, out[:, None], matrix, vector[:, None])
     return out
 
 
