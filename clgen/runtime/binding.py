@@ -8,7 +8,7 @@ import pyopencl as cl
 
 from clgen.errors import ClgenError, DeviceLimitError, ProblemError
 from clgen.plan import Constant, FaultFlag, Launch, Plan, Pointer, Scalar
-from clgen.runtime import quirks
+from clgen.runtime import eventless, quirks
 from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK, format_bytes
 from clgen.runtime.stream import driver_error
 
@@ -45,6 +45,7 @@ class Step:
         first, *others = launch.groups
         self.global_size = (first * launch.group_size, *others)
         self.local_size = (launch.group_size, *[1] * len(others))
+        self.eventless = eventless.arguments(device._stream.queue, kernel, self.global_size, self.local_size)
         self._bound: Sequence[int] = ()
         self.generation = -1  # the memory pool's, when the addresses were bound
         self._set_constants(device)

@@ -63,7 +63,7 @@ class Executable:
             batch, events = Batch(), list[cl.Event]()
             self._add_to(batch, slots, scalars)
             with self._stream.backlog.lock:
-                enqueue_all(queue, batch, events)
+                enqueue_all(queue, batch, events, is_timed=True)
             return events
 
         return self._device._profiler.measure(self.plan.label, self._launches, enqueue)

@@ -69,13 +69,13 @@ class Stream:
         """Enqueues the batch."""
         events: list[cl.Event] = []
         with self.backlog.lock:  # a kernel's arguments are shared state until it is enqueued
-            if not self.batch:
+            if not (commands := len(self.batch)):
                 return
             self._last = None
-            enqueue_all(self.queue, self.batch, events)
+            enqueue_all(self.queue, self.batch, events, is_timed=False)
         self.batch_size = min(2 * self.batch_size, LARGEST_BATCH)
         if events:
-            self.count(events[-1], len(events))
+            self.count(events[-1], commands)
 
     def count(self, last: cl.Event, commands: int = 1) -> None:
         """Notes commands that have been enqueued."""
