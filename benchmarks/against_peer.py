@@ -42,7 +42,6 @@ CONTENDERS = {
     "portable": Contender(kernels="portable", modes=("float32",)),
     "compiled": Contender(backend="clgen", modes=("float32", "bfloat16")),
 }
-TURNS = 3  # so that a busy moment of the host does not fall on one contender alone
 
 
 class Job(NamedTuple):
@@ -59,7 +58,7 @@ def jobs_of(names: Sequence[str], modes: Sequence[str], contenders: Sequence[str
             yield Job(group, mode, contender)
 
 
-def run_together(jobs: Sequence[Job], peer: str, rounds: int, patience: float) -> Iterator[dict[str, Any]]:
+def run_together(jobs: Sequence[Job], peer: str, turns: int, rounds: int, patience: float) -> Iterator[dict[str, Any]]:
     context, children = multiprocessing.get_context("spawn"), []
     try:
         for job in jobs:
@@ -76,7 +75,7 @@ def run_together(jobs: Sequence[Job], peer: str, rounds: int, patience: float) -
             if connection not in ready:
                 process.kill()  # it would disturb the others' timings
         results = {}
-        for connection in ready * TURNS:
+        for connection in ready * turns:  # so that a busy moment of the host does not fall on one contender alone
             connection.send("time")
             results[connection] = connection.recv()
         lost = {"error": f"its process died, or was not ready in {patience:g} s"}
@@ -127,7 +126,8 @@ def main() -> int:
     parser.add_argument("--peer", default="cuda")
     parser.add_argument("--modes", nargs="+", default=["float32"], choices=TOLERANCES)
     parser.add_argument("--with", dest="contenders", nargs="+", default=["eager"], choices=list(CONTENDERS)[1:])
-    parser.add_argument("--rounds", type=int, default=3, help="timed in each of three turns; the median counts")
+    parser.add_argument("--turns", type=int, default=3, help="of each process; a shared host needs many")
+    parser.add_argument("--rounds", type=int, default=3, help="timed in each turn; the median of all counts")
     parser.add_argument("--jobs", type=int, default=1, help="processes that hold the device at once")
     parser.add_argument("--patience", type=float, default=900, help="seconds to prepare; Inductor takes minutes")
     parser.add_argument("--json", type=Path, help="a file for the results, one on each line")
@@ -143,7 +143,7 @@ def main() -> int:
     peers, rows = {}, []
     for first in range(0, len(jobs), arguments.jobs):
         together = jobs[first : first + arguments.jobs]
-        for result in run_together(together, arguments.peer, arguments.rounds, arguments.patience):
+        for result in run_together(together, arguments.peer, arguments.turns, arguments.rounds, arguments.patience):
             peer = peers.setdefault((result["case"], result["mode"]), result)
             rows.append(judged(result, peer))
             if result is not peer:

@@ -22,6 +22,7 @@ alignment, and the other arguments); later calls only allocate and enqueue.
 - Numbers and 0-dim CPU tensors in the arguments named by `scalars` arrive as `Scalar`s, of which only the type is in
   the key. `computed(lambda a, b: a / b, first, second)` derives one at each call, and `plan.check(function, *scalars)`
   calls `function` on the values, to raise. Any other tensor that is not on the device is refused.
+- `before=function` first offers a call to a function of real tensors, for those that no plan can serve.
 - Writing to an argument gets torch's overlap checks. `plan.resize(out, shape)` serves a hand-written `out=` form.
 - `on_cpu(overload, *arguments)` runs the CPU's operator on one-element tensors, for its dtypes and dtype errors.
 
