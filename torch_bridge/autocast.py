@@ -14,9 +14,9 @@ from torch import Tensor, float32, get_autocast_dtype, is_autocast_cache_enabled
 from torch._ops import OpOverload
 
 from torch_bridge import autocast_layers, library
-from torch_bridge.operators.machinery.shortcuts import PLAIN_TENSORS
 from torch_bridge.patches import autocast as patch
 from torch_bridge.state import DEVICE_TYPE
+from torch_bridge.tensors import PLAIN_TENSORS
 
 _KEY_NAME = "AutocastPrivateUse1"
 _KEY = getattr(torch._C.DispatchKey, _KEY_NAME)
@@ -102,19 +102,24 @@ def _as_layer(read: Callable[..., Any], separately: library.Kernel) -> library.K
     """A weight that is used again takes the separate way, where all its uses share one cast."""
 
     def kernel(*arguments: Any, **keywords: Any) -> Any:
-        if is_grad_enabled() and not keywords:
-            layer, x, weight, bias, options = read(*arguments)
-            if type(weight) in PLAIN_TENSORS and weight.dtype is float32 and weight.requires_grad:
-                versions, version = _cache.versions, weight._version
-                if versions.get(id(weight)) != version:
-                    dtype = get_autocast_dtype(DEVICE_TYPE)
-                    if (result := autocast_layers.run_as_one(layer, x, weight, bias, options, dtype)) is not None:
-                        if weight.is_leaf:
-                            versions[id(weight)] = version
-                        return result
-        return separately(*arguments, **keywords)
+        if keywords or not is_grad_enabled():
+            return separately(*arguments, **keywords)
+        layer, x, weight, bias, options = read(*arguments)
+        if not _is_trained(weight) or _cache.versions.get(id(weight)) == weight._version:
+            return separately(*arguments)
+        result = autocast_layers.run_as_one(layer, x, weight, bias, options, get_autocast_dtype(DEVICE_TYPE))
+        if result is None:
+            return separately(*arguments)
+        if weight.is_leaf:
+            _cache.versions[id(weight)] = weight._version
+        return result
 
     return kernel
+
+
+def _is_trained(weight: Tensor) -> bool:
+    is_plain = type(weight) in PLAIN_TENSORS
+    return is_plain and weight.dtype is float32 and weight.requires_grad and not weight.is_inference()
 
 
 def _with_float32_result(operator: OpOverload, dtype_position: int) -> library.Kernel:

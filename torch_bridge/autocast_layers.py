@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
+from torch._C._autograd import _profiler_enabled
 from torch.autograd import forward_ad
 
 from torch_bridge.operators import cast_layers
@@ -68,15 +69,25 @@ READERS: dict[str, Callable[..., Reading]] = {  # of an operator's arguments
 
 def _is_watched() -> bool:
     """Whether something wants to see each operator."""
-    return bool(_len_torch_dispatch_stack()) or _are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return (
+        _len_torch_dispatch_stack() > 0
+        or _are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or _profiler_enabled()
+    )
 
 
 class AutocastLayer(torch.autograd.Function):
-    """Takes results that are already computed. The casts are outputs too, so that a second derivative reaches them."""
+    """Takes results that are already computed.
+
+    A second derivative has to get from the casts back to their sources. The weight is kept for that. The input is too
+    large to keep twice, so its cast is a second output.
+    """
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None, call: tuple[Any, ...]) -> Any:
         context.layer, context.options, (result, cast_input, cast_weight) = call
+        context.weight = weight
         context.wanted = (
             x.dtype if x.requires_grad else None,
             weight.dtype,
@@ -84,27 +95,25 @@ class AutocastLayer(torch.autograd.Function):
         )
         context.set_materialize_grads(False)
         context.save_for_backward(cast_input, cast_weight)
-        return (result, cast_weight) if cast_input is x else (result, cast_weight, cast_input)
+        return (result, cast_input) if cast_input is not x and x.requires_grad else (result,)
 
     @staticmethod
-    def backward(
-        context: Any, gradient: Tensor | None, of_weight: Tensor | None, of_input: Tensor | None = None
-    ) -> Any:
-        gradients = None if gradient is not None else (None, None, None)
-        if gradients is None:
-            arguments = gradient, *context.saved_tensors, context.wanted, *context.options
-            if not is_grad_enabled() and not _is_watched():
-                gradients = context.layer.backward(*arguments)
-            if gradients is None:
-                with torch._C._DisableAutocast():
-                    gradients = context.layer.differentiable_backward(*arguments)
-        if of_weight is None and of_input is None:
-            return *gradients, None
-        return _sum(gradients[0], of_input), _sum(gradients[1], of_weight), gradients[2], None
+    def backward(context: Any, gradient: Tensor | None, of_cast: Tensor | None = None) -> Any:
+        of_input, of_weight, of_bias = (None, None, None) if gradient is None else _gradients(context, gradient)
+        if of_cast is not None:
+            of_input = of_cast if of_input is None else of_input + of_cast
+        return of_input, of_weight, of_bias, None
 
 
-def _sum(first: Tensor | None, second: Tensor | None) -> Tensor | None:
-    return first if second is None else second if first is None else first + second
+def _gradients(context: Any, gradient: Tensor) -> Gradients:
+    (x, weight), layer, rest = context.saved_tensors, context.layer, (context.wanted, *context.options)
+    if is_grad_enabled():
+        # The source may have changed since, so it adds only its history.
+        weight = weight + (context.weight - context.weight.detach()).to(weight.dtype)
+    elif not _is_watched() and (gradients := layer.backward(gradient, x, weight, *rest)):
+        return gradients  # type: ignore[no-any-return]
+    with torch._C._DisableAutocast():
+        return layer.differentiable_backward(gradient, x, weight, *rest)  # type: ignore[no-any-return]
 
 
 _apply = super(torch.autograd.Function, AutocastLayer).apply  # the Python part only serves torch.func
@@ -116,7 +125,7 @@ def run_as_one(
 ) -> Tensor | None:
     """The layer's result, for a float32 weight that needs a gradient. None if the separate operators must run."""
     # A checkpoint needs the same tensors to be saved both times, and other conditions may differ between them.
-    if _is_watched() or _saved_tensor_hooks(False) or torch._C._is_tracing():
+    if _is_watched() or _saved_tensor_hooks(False) or torch._C._is_tracing() or torch.is_inference_mode_enabled():
         return None
     results = layer.forward(x, weight, bias, dtype, *options)
     return results and _apply(x, weight, bias, (layer, options, results))[0]

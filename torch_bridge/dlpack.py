@@ -7,8 +7,6 @@ from typing import Any
 
 import torch
 
-from clgen.runtime import Device
-
 _EXTENSION_DEVICE = 12  # kDLExtDev, which torch reads as PrivateUse1
 TYPE_CODES = {
     **dict.fromkeys((torch.int8, torch.int16, torch.int32, torch.int64), 0),
@@ -39,19 +37,19 @@ def _new_header() -> Any:
 
 
 def tensor_maker(
-    device: Device, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, nbytes: int
+    index: int, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, allocate: Callable[[], Any]
 ) -> Callable[[], torch.Tensor]:
-    """A function that gives a new tensor on `nbytes` of new memory. Checks nothing."""
+    """A function that gives a new tensor on new memory. Checks nothing."""
     rank = len(shape)
     dimensions = (ctypes.c_int64 * (2 * rank))(*shape, *strides)
     start = ctypes.addressof(dimensions)
     description = _DESCRIPTION.pack(
-        _EXTENSION_DEVICE, device.info.index, rank, TYPE_CODES[dtype], 8 * dtype.itemsize, 1, start, start + 8 * rank
+        _EXTENSION_DEVICE, index, rank, TYPE_CODES[dtype], 8 * dtype.itemsize, 1, start, start + 8 * rank
     )
-    allocate, take, from_dlpack = device.allocate, device.memory.shelf(nbytes).take, torch._C._from_dlpack
+    from_dlpack = torch._C._from_dlpack
 
     def make() -> torch.Tensor:
-        allocation = take() or allocate(nbytes)
+        allocation = allocate()
         try:
             header = _idle_headers.pop()
         except IndexError:

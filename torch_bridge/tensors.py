@@ -2,16 +2,18 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 
 from clgen import dtypes
+from clgen.device_info import DeviceInfo
 from clgen.errors import UnsupportedError
 from clgen.layout import Shape, dense_strides
-from clgen.runtime import Device
 from torch_bridge import dlpack, library, state, storages
 
 DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
+PLAIN_TENSORS = frozenset((torch.Tensor, torch.nn.Parameter))
 INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _set_storage = library.cpu_kernel("set_.source_Storage_storage_offset")
 
@@ -43,18 +45,24 @@ def span_bytes(tensor: torch.Tensor) -> int:
 @functools.lru_cache(maxsize=4096)
 def factory(shape: Shape, strides: Shape, dtype: torch.dtype) -> Callable[[], torch.Tensor]:
     """A function that gives a new uninitialised tensor at each call, from any thread."""
-    return factory_on(state.device(), shape, strides, dtype)
+    device = state.device()
+    return factory_on(device.info, device.memory.allocator, shape, strides, dtype)
 
 
 def factory_on(
-    device: Device, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
+    info: DeviceInfo,
+    allocator: Callable[[int], Callable[[], Any]],
+    shape: Sequence[int],
+    strides: Sequence[int],
+    dtype: torch.dtype,
 ) -> Callable[[], torch.Tensor]:
-    if dtype in (torch.float64, torch.complex128) and not device.info.has_float64:
+    if dtype in (torch.float64, torch.complex128) and not info.has_float64:
         raise UnsupportedError(
-            f"{device.info.name} has no float64, so it cannot hold a tensor of {dtype}. "
+            f"{info.name} has no float64, so it cannot hold a tensor of {dtype}. "
             "Convert to 32 bits on the CPU first, for example with .float()"
         )
-    make = dlpack.tensor_maker(device, shape, strides, made_as(dtype), span(shape, strides) * dtype.itemsize)
+    allocate = allocator(span(shape, strides) * dtype.itemsize)
+    make = dlpack.tensor_maker(info.index, shape, strides, made_as(dtype), allocate)
     return make if made_as(dtype) is dtype else lambda: make().view(dtype).detach()
 
 

@@ -10,6 +10,7 @@ from clgen.plan import Plan
 from clgen.runtime.batch import Batch, enqueue_all
 from clgen.runtime.binding import Step, can_fault, launches_with_work
 from clgen.runtime.shelves import Allocation
+from clgen.runtime.stream import LARGEST_BATCH
 
 if TYPE_CHECKING:
     from clgen.runtime.device import Device
@@ -30,10 +31,9 @@ class Executable:
 
     def __call__(self, addresses: Sequence[int], scalars: Sequence[Any] = ()) -> None:
         """Enqueues the launches and returns without waiting for them."""
-        self.defer(tuple(addresses), scalars)
-        self._stream.submit()
+        self.defer(tuple(addresses), scalars, LARGEST_BATCH)
 
-    def defer(self, addresses: tuple[int, ...], scalars: Sequence[Any]) -> None:
+    def defer(self, addresses: tuple[int, ...], scalars: Sequence[Any], weight: int = 1) -> None:
         """Leaves the launches to the stream's next batch. So a bad address, or a driver's error, may be raised late."""
         if self._traces:
             self.time(addresses, scalars)
@@ -45,7 +45,8 @@ class Executable:
             return
         stream = self._stream
         self._add_to(stream.batch, addresses, scalars)
-        if len(stream.batch) >= stream.batch_size:
+        stream.batch_weight += weight
+        if stream.batch_weight >= stream.batch_size:
             stream.submit()
 
     def submit(self, addresses: Sequence[int], scalars: Sequence[Any]) -> None:

@@ -104,15 +104,16 @@ class MemoryPool:
             if nbytes < 0:
                 raise ProblemError(f"Cannot allocate {nbytes} bytes")
             return self._empty
-        allocation = self.shelf(nbytes).take()
+        allocation = self._shelf_of(size_class(nbytes)).take()
         while allocation is None:  # another thread may take the new buffer first
             with self._lock:
                 allocation = self._find_or_create(nbytes)
         return allocation
 
-    def shelf(self, nbytes: int) -> Shelf:
-        """Where `allocate` looks first. A caller that asks for one size again and again can look there itself."""
-        return self._shelf_of(size_class(nbytes))
+    def allocator(self, nbytes: int) -> Callable[[], Allocation]:
+        """`allocate`, made faster for a caller that asks for one size again and again."""
+        take, allocate = self._shelf_of(size_class(nbytes)).take, self.allocate
+        return lambda: take() or allocate(nbytes)
 
     def adopt(self, buffer: cl.Buffer) -> Allocation:
         """Gives an address to a buffer that was made elsewhere in this context. It never joins the cache."""
@@ -214,10 +215,15 @@ class MemoryPool:
 
     def _release_from(self, shelf: Shelf) -> bool:
         try:
-            handle = shelf.addresses.pop() >> OFFSET_BITS
+            address = shelf.addresses.pop()
         except IndexError:
             return False
-        self._stream.submit()  # the batch may name the buffer
+        try:
+            self._stream.submit()  # the batch may name the buffer
+        except BaseException:
+            shelf.addresses.append(address)
+            raise
+        handle = address >> OFFSET_BITS
         del self.buffers[handle]
         self.generation += 1
         self._spare_handles.append(handle)

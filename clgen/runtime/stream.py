@@ -17,7 +17,7 @@ from clgen.runtime.batch import Batch, enqueue_all
 
 COMMANDS_PER_FLUSH = 16  # some drivers start nothing until they are flushed
 FLUSHES_AHEAD = 64
-LARGEST_BATCH = 32
+LARGEST_BATCH = 32  # calls; a heavy one counts as several, so that the device does not lack much work
 
 _LARGEST_STAGED_WRITE = 4 << 20  # above this, a private copy costs more than waiting does
 _STAGED_BYTES = 64 << 20
@@ -49,6 +49,7 @@ class Stream:
         self.queue = cl.CommandQueue(context)
         self.backlog = Backlog()
         self.batch = Batch()  # comes after what is in the queue, and before the backlog
+        self.batch_weight = 0
         self.batch_size = 1  # starts small after a wait, when the device has nothing to do
         # Threads may lose each other's updates to this, which only delays a flush.
         self.until_flush = COMMANDS_PER_FLUSH
@@ -69,6 +70,7 @@ class Stream:
         """Enqueues the batch."""
         events: list[cl.Event] = []
         with self.backlog.lock:  # a kernel's arguments are shared state until it is enqueued
+            self.batch_weight = 0
             if not (commands := len(self.batch)):
                 return
             self._last = None

@@ -105,6 +105,37 @@ def test_second_derivatives(name, input_dtype):
     assert_devices_agree(compute, rtol=0, atol=2**-6)
 
 
+def test_a_penalty_on_the_inputs_gradient_reaches_the_weight_alone():
+    def compute(device):
+        source, weight, bias = inputs("linear", device)
+        bias.register_hook(lambda gradient: gradient.clamp(-1, 1))
+        x = (source / 64).exp()
+        loss = run("linear", (x, weight, bias)).sum()
+        penalty = torch.autograd.grad(loss, x, create_graph=True)[0].sum()
+        loss.backward()
+        weight.grad = None
+        penalty.backward()
+        return weight.grad
+
+    assert_devices_agree(compute, rtol=0, atol=0)
+
+
+def test_inference_tensors_and_inference_mode():
+    x, weight, _ = inputs("linear", DEVICE)
+    expected = run("linear", (x, weight))
+    with torch.inference_mode():
+        frozen = torch.nn.Parameter(weight.clone())
+        with torch.enable_grad():
+            assert torch.equal(run("linear", (x, weight)), expected)
+    assert torch.equal(run("linear", (x.detach(), frozen)), expected)
+
+
+def test_torchs_profiler_sees_the_products():
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], with_flops=True) as profile:
+        run("linear", inputs("linear", DEVICE))
+    assert max(event.flops for event in profile.events()) == 2 * 10 * 8 * 6
+
+
 @each_layer
 def test_batched_and_negated_gradients(name):
     def compute(device):

@@ -4,10 +4,12 @@ import math
 
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from clgen.errors import ProblemError
 from tests.bridge.compare import DEVICE
-from torch_bridge.operators.machinery import calls, computed, launching, planned
+from torch_bridge import state
+from torch_bridge.operators.machinery import calls, computed, launching, planned, program
 
 
 @pytest.fixture
@@ -132,3 +134,21 @@ def test_a_shortcut_does_not_lose_a_lazy_negation():
     x = ones(3)
     assert [x.clone().tolist() for _ in range(3)] == [[1] * 3] * 3
     assert x._neg_view().clone().tolist() == [-1] * 3
+
+
+def test_a_shortcut_does_not_lose_a_lazy_conjugation_inside_a_dispatch_mode():
+    x = torch.full((2, 2), 1 + 2j, device=DEVICE)
+    with FlopCounterMode(display=False):
+        for _ in range(3):
+            (x @ x.clone()).real.contiguous().clone()
+        assert (x.conj() @ x.clone()).tolist() == [[10] * 2] * 2
+        assert x.conj().clone().tolist() == [[1 - 2j] * 2] * 2
+        assert x.real.contiguous()._neg_view().clone().tolist() == [[-1] * 2] * 2
+
+
+def test_heavy_work_does_not_wait_on_the_host(monkeypatch):
+    monkeypatch.setattr(program, "_COST_PER_WEIGHT", 1)
+    x = ones(4099)
+    for _ in range(20):
+        x.add_(1)
+        assert not state.device()._stream.batch

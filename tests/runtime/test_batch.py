@@ -36,6 +36,14 @@ def test_an_idle_device_gets_work_at_once_and_little_ever_waits(device):
     assert waiting[0] == waiting[5 * stream.LARGEST_BATCH] == 0 and max(waiting) == stream.LARGEST_BATCH - 1
 
 
+def test_a_heavy_launch_and_a_plain_call_do_not_wait(device):
+    x, run = upload(device, VALUES), device.prepare(scale_plan(8))
+    for call in (run, lambda *arguments: run.defer(*arguments, stream.LARGEST_BATCH)):
+        defer_all(device, [(x.address, x.address, 2)] * 3)
+        call((x.address, x.address), [1])
+        assert not device._stream.batch
+
+
 def test_a_shrinking_pool_keeps_the_buffers_of_waiting_launches(device):
     x, y = upload(device, VALUES), upload(device, VALUES)
     defer_all(device, [(x.address, y.address, 2)])

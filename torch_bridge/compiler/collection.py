@@ -201,8 +201,7 @@ class _Collector:
                 self._buffers[handle] = Buffer(nbytes, tensors.DTYPES.get(tensors.made_as(dtype)))
             return SimpleNamespace(address=handle << OFFSET_BITS)
 
-        nowhere: Any = SimpleNamespace(info=state.device().info, allocate=allocate)
-        return tensors.factory_on(nowhere, shape, strides, dtype)
+        return tensors.factory_on(state.device().info, lambda nbytes: lambda: allocate(nbytes), shape, strides, dtype)
 
     def stand_in(self, tensor: Tensor, whole_storage: bool) -> Tensor:
         """The same view of a buffer of its own, as far from alignment as the real one."""

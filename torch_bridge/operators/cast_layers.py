@@ -17,10 +17,9 @@ from clgen.expressions import accumulated
 from clgen.kernels.conv import Geometry
 from torch_bridge.operators import convolution
 from torch_bridge.operators.machinery import Leaves, Planner, planned
-from torch_bridge.operators.machinery.shortcuts import PLAIN_TENSORS
 from torch_bridge.operators.matrix_products import multiply
 from torch_bridge.operators.reductions.totals import bias_gradient
-from torch_bridge.tensors import dtype_of
+from torch_bridge.tensors import PLAIN_TENSORS, dtype_of
 
 Sizes = Sequence[int]
 Wanted = Sequence[torch.dtype | None]

@@ -21,8 +21,9 @@ from torch_bridge.operators.machinery.planner import Planner, ResizeNeeded
 from torch_bridge.operators.machinery.program import Program
 from torch_bridge.operators.machinery.registry import composite
 from torch_bridge.operators.machinery.scalars import NUMBERS, Scalar
-from torch_bridge.operators.machinery.shortcuts import PLAIN_TENSORS, shortcut_to
+from torch_bridge.operators.machinery.shortcuts import shortcut_to
 from torch_bridge.operators.machinery.stand_ins import stand_in
+from torch_bridge.tensors import PLAIN_TENSORS
 
 _LOOKALIKES = 8  # shortcuts for one operator and shape of its first argument
 _COMPLEXES = frozenset((torch.complex64, torch.complex128))
@@ -126,7 +127,7 @@ def cached(
             return call(*arguments, **keywords)
         result = program.run(tensors, addresses, numbers)
         is_due = outline and program.count_long_way()
-        if is_due and (shortcut := shortcut_to(program, arguments, keywords, run_time, tensors)):
+        if is_due and (shortcut := shortcut_to(program, arguments, keywords, run_time, tensors, bool(before))):
             remember(shortcuts, outline, (shortcut, *shortcuts.get(outline, ())[: _LOOKALIKES - 1]))
         return result
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from clgen.runtime import Executable
 from clgen.runtime.postponed import Postponed
+from clgen.tuner.cost import cost
 from torch_bridge import state
 from torch_bridge.operators.machinery import launching
 from torch_bridge.operators.machinery.outputs import OVERLAP
@@ -14,6 +15,8 @@ from torch_bridge.operators.machinery.planner import Planner
 from torch_bridge.operators.machinery.shapes import is_dense
 from torch_bridge.operators.machinery.writing import Writer, as_tuple
 from torch_bridge.tensors import factory, span_bytes
+
+_COST_PER_WEIGHT = 4 << 20  # for each compute unit; on a fast GPU, a full batch is then a few milliseconds
 
 
 class Program:
@@ -27,7 +30,7 @@ class Program:
         new_slots = range(plan.argument_count, len(plan.slots))
         self._allocations = [(slot, *_allocation(plan, slot, returned, diversion)) for slot in new_slots]
         prepare = diversion.prepare if diversion else launching.prepare
-        self._steps = [(prepare(step.problem), step.places, step.scalars) for step in plan.steps]
+        self._steps = [(prepare(step.problem), step) for step in plan.steps]
         self._long_ways = 0
         writer, slots = Writer(), range(plan.argument_count)
         for kind, source in (("tensor", "tensors"), ("address", "addresses")):
@@ -40,7 +43,7 @@ class Program:
 
         That is at the 2nd, 4th, 8th such call, so that calls for which shortcuts never fit do not keep paying for them.
         """
-        if any(isinstance(launch, Postponed) and not launch.executable for launch, _, _ in self._steps):
+        if any(isinstance(_unwrapped(launch), Postponed) for launch, _ in self._steps):
             return False
         self._long_ways += 1
         return self._long_ways > 1 and self._long_ways.bit_count() == 1
@@ -54,13 +57,17 @@ class Program:
             test = f"{name(lowest)} < address{other} - address{written} < {name(highest)}"
             test += f" and address{other} != address{written}" * may_coincide
             add(f"if {test}: raise RuntimeError({name(OVERLAP)})")
-        for slot, allocate, size in self._allocations:
-            add(f"tensor{slot} = {name(allocate)}({'' if size is None else name(size)})")
-            add(f"address{slot} = tensor{slot}.{'data_ptr()' if size is None else 'address'}")
-        for launch, places, scalars in self._steps:
-            addresses = (f"address{slot} + {name(offset)}" if offset else f"address{slot}" for slot, offset in places)
-            values = (f"{name(read)}(numbers)" for read in scalars)
-            add(f"{name(_deferring(launch) if defers else launch)}({as_tuple(addresses)}, {as_tuple(values)})")
+        for slot, allocate, is_tensor in self._allocations:
+            add(f"tensor{slot} = {name(allocate)}()")
+            add(f"address{slot} = tensor{slot}.{'data_ptr()' if is_tensor else 'address'}")
+        for launch, step in self._steps:
+            places = (f"address{slot}" + (f" + {name(offset)}" if offset else "") for slot, offset in step.places)
+            arguments = f"{as_tuple(places)}, {as_tuple(f'{name(read)}(numbers)' for read in step.scalars)}"
+            if defers and isinstance(executable := _unwrapped(launch), Executable):
+                weight = 1 + int(cost(step.problem)) // (state.device().info.compute_units * _COST_PER_WEIGHT)
+                add(f"{name(executable.defer)}({arguments}, {name(weight)})")
+            else:
+                add(f"{name(launch)}({arguments})")
         add(f"return {self._result.format(*map(name, self._constants))}")
 
     def _expression(self, plan: Planner, result: Any, returned: dict[int, Tensor]) -> str:
@@ -84,19 +91,18 @@ class Program:
         return f"tensor{slot}"
 
 
-def _deferring(launch: launching.Launch) -> Callable[..., None]:
-    launch = launch.executable or launch if isinstance(launch, Postponed) else launch
-    return launch.defer if isinstance(launch, Executable) else launch
+def _unwrapped(launch: launching.Launch) -> launching.Launch:
+    return (launch.executable or launch) if isinstance(launch, Postponed) else launch
 
 
 def _allocation(
     plan: Planner, slot: int, returned: dict[int, Tensor], diversion: launching.Diversion | None
-) -> tuple[Callable[..., Any], int | None]:
-    """What makes a tensor, or what allocates a temporary and its size."""
+) -> tuple[Callable[[], Any], bool]:
+    """What gives the slot its memory, and whether that comes as a tensor."""
     if slot in returned or diversion:
         result = returned.get(slot, plan.slots[slot])
-        return (diversion.factory if diversion else factory)(tuple(result.shape), result.stride(), result.dtype), None
-    return state.device().allocate, span_bytes(plan.slots[slot])
+        return (diversion.factory if diversion else factory)(tuple(result.shape), result.stride(), result.dtype), True
+    return state.device().memory.allocator(span_bytes(plan.slots[slot])), False
 
 
 def _overlaps(plan: Planner) -> Iterator[tuple[int, int, int, int, bool]]:

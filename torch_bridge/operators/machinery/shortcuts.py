@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from torch import Tensor
-from torch.nn import Parameter
+from torch._C import DispatchKey, _dispatch_tls_is_dispatch_key_excluded
 
 from clgen.layout import ALIGNMENT
 from torch_bridge.operators.machinery.descriptions import alike_test
@@ -12,11 +12,10 @@ from torch_bridge.operators.machinery.program import Program
 from torch_bridge.operators.machinery.scalars import NUMBERS
 from torch_bridge.operators.machinery.writing import Writer, as_tuple
 from torch_bridge.storages import RELEASED
+from torch_bridge.tensors import PLAIN_TENSORS
 
 # Takes a call's arguments and keywords. Gives NotImplemented, having done nothing, if the call is of another kind.
 Shortcut = Callable[[Sequence[Any], dict[str, Any]], Any]
-
-PLAIN_TENSORS = frozenset((Tensor, Parameter))
 
 
 def shortcut_to(
@@ -25,8 +24,12 @@ def shortcut_to(
     keywords: dict[str, Any],
     run_time: Container[int | str],
     tensors: Sequence[Tensor],
+    takes_marked: bool,
 ) -> Shortcut | None:
-    """`tensors` are those that the program ran on. None unless they are the call's own, plain, and all different."""
+    """`tensors` are those that the program ran on. None unless they are the call's own, plain, and all different.
+
+    `takes_marked` says that lazily negated tensors can arrive. Lazily conjugated ones always can.
+    """
     test = _Test()
     test.conditions += [f"len(arguments) == {len(arguments)}", f"len(keywords) == {len(keywords)}"]
     for position, value in enumerate(arguments):
@@ -41,6 +44,10 @@ def shortcut_to(
         return None
 
     writer, slots = test.writer, range(len(tensors))
+    if takes_marked or any(tensor.is_complex() for tensor in tensors):
+        # torch's test overlooks dispatch keys that the thread has excluded, as it has inside `__torch_dispatch__`.
+        is_excluded = writer.name(_dispatch_tls_is_dispatch_key_excluded)
+        test.conditions.append(f"not {is_excluded}({writer.name(DispatchKey.Negative)})")
     are_alike = f"{writer.name(alike_test(tensors))}{as_tuple(test.tensor_terms)}"
     writer.lines.append(f"if not ({' and '.join([*test.conditions, are_alike])}): return NotImplemented")
     writer.lines += [f"address{slot} = tensor{slot}.data_ptr()" for slot in slots]
