@@ -36,10 +36,10 @@ for (index_t first = depth_begin; first < depth_end; first += ${blocking.block_d
 % for packer in packers:
   ${packing.fill_table(packer, "depth", "first", "steps")}
 % endfor
-  ${packing.pack(by_row, "down", True, "0", "height")}
+  ${packing.pack(by_row, "down", True, "0", "height", blocking.block_rows)}
   for (int panel = 0; panel * ${panel} < breadth; panel++) {
     const int panel_first = panel * ${panel}, panel_end = min(panel_first + ${panel}, breadth);
-    ${packing.pack(by_column, "across", False, "panel_first", "panel_end")}
+    ${packing.pack(by_column, "across", False, "panel_first", "panel_end", panel)}
     clgen_multiply_panel((__local const ${dtype.c_type} *)down, across[0], sums[panel][0], height, steps);
   }
 }

@@ -7,6 +7,7 @@ index_t ${view}_${index}_table[${capacity}] __attribute__((aligned(128))) = {0};
 % endfor
 % if packer.step and packer.along_depth == (index == "depth"):
 int ${packer.name}_segment_ends[${capacity}];
+bool ${packer.name}_is_straight;
 % endif
 </%def>
 
@@ -23,9 +24,12 @@ for (int at = 0; at < ${count}; at++) {
 % endfor
 }
 % if packer.step and packer.along_depth == (index == "depth"):
+${name}_is_straight = true;
 for (int at = ${count} - 1, end = ${count}; at >= 0; at--) {
   ${name}_segment_ends[at] = end;
-  if (at % ${packer.width} == 0 || ${name}_${index}_table[at] - ${name}_${index}_table[at - 1] != ${packer.step}) end = at;
+  const bool jumps = at && ${name}_${index}_table[at] - ${name}_${index}_table[at - 1] != ${packer.step};
+  if (jumps) ${name}_is_straight = false;
+  if (jumps || at % ${packer.width} == 0) end = at;
 }
 % endif
 </%def>
@@ -43,8 +47,8 @@ ${f"{wanted} ? {value} : {dtype.zero}" if wanted else value}
 </%def>
 
 ## Fills `target` with the outer positions from `first` to `end`: as [outer][depth] if `depth_last`, else as [depth][outer].
-## Memory is read in lines along the packer's direction, a vector's width of them at a time.
-<%def name="pack(packer, target, depth_last, first, end)">
+## It has room for `capacity` of them. Memory is read in lines along the packer's direction, a vector's width of them at a time.
+<%def name="pack(packer, target, depth_last, first, end, capacity)">
 <%
   name, width = packer.name, packer.width
   vector, index_vector = f"{dtype.c_type}{width}", f"{kernel.index_dtype.c_type}{width}"
@@ -52,6 +56,7 @@ ${f"{wanted} ? {value} : {dtype.zero}" if wanted else value}
   along, across = ("depth", "outer") if packer.along_depth else ("outer", "depth")
   bounds = {"outer": (first, end), "depth": ("0", "steps")}
   (run_first, run_end), (line_first, line_end) = bounds[along], bounds[across]
+  longest = blocking.block_depth if packer.along_depth else capacity
   transposes = packer.along_depth != depth_last
   space = "__private" if transposes else "__local"
   line = "staged[line - lines]" if transposes else f"{target}[line - {line_first}]"
@@ -59,6 +64,14 @@ ${f"{wanted} ? {value} : {dtype.zero}" if wanted else value}
 for (int lines = ${line_first}; lines < ${line_end}; lines += ${width}) {
   const int lines_end = min(lines + ${width}, ${line_end});
 % if packer.step:
+  % if packer.step == 1 and not packer.windows:
+  if (${name}_is_straight && ${run_end} - ${run_first} == ${longest}) {
+    for (int line = lines; line < lines_end; line++) {
+      const index_t offset = ${name}_${along}_table[${run_first}] + ${name}_${across}_table[line];
+      for (int slot = 0; slot < ${longest // width}; slot++) ${line}[slot] = ${packer.load(f"offset + slot * {width}")};
+    }
+  } else
+  % endif
   for (int begin = ${run_first}; begin < ${run_end}; begin = ${name}_segment_ends[begin]) {
     const int run = begin & -${width}, slot = (run - ${run_first}) / ${width};
     const index_t origin = ${name}_${along}_table[begin] - (begin - run) * ${packer.step};
