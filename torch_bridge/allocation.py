@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from threading import get_ident
 
 import torch
 
 from clgen.layout import ceil_div, dense_strides
 from torch_bridge import library, state, storages, tensors
-from torch_bridge.operators.machinery.launching import diversions
+from torch_bridge.operators.machinery.launching import current_diversion
 
 
 @functools.lru_cache(maxsize=4096)
@@ -32,7 +31,7 @@ def _empty(
     shape = tuple(size)
     strides = _strides_in_format(shape, memory_format) if stride is None else tuple(stride)
     state.use(device)
-    factory = diversions[get_ident()].factory if diversions and get_ident() in diversions else tensors.factory
+    factory = (current_diversion() or tensors).factory
     tensor: torch.Tensor = factory(shape, strides, dtype or torch.get_default_dtype())()
     if _fills_new_memory():
         _fill_new_memory(tensor, 0)

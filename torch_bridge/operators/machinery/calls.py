@@ -4,7 +4,6 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Container, Hashable, Iterable, Sequence
 from operator import itemgetter
-from threading import get_ident
 from typing import Any, Protocol
 
 import torch
@@ -15,7 +14,7 @@ from torch.nn import Parameter
 
 from clgen.layout import ALIGNMENT
 from torch_bridge import library, state
-from torch_bridge.operators.machinery.launching import diversions, programs, remember, shortcuts
+from torch_bridge.operators.machinery.launching import current_diversion, diversions, programs, remember, shortcuts
 from torch_bridge.operators.machinery.outputs import mixed_devices, resize_output
 from torch_bridge.operators.machinery.planner import Planner, ResizeNeeded
 from torch_bridge.operators.machinery.program import Program
@@ -111,8 +110,8 @@ def cached(
         if not key:
             with torch._C.DisableTorchFunction():
                 return call(*arguments, **keywords)
-        known, diversion = programs, None
-        if diversions and (diversion := diversions.get(get_ident())):
+        known = programs
+        if diversion := current_diversion():
             diversion.notice(tensors)
             known = diversion.programs
         program = known.get(tuple(key))

@@ -47,6 +47,10 @@ _counters: dict[object, Counter[Problem]] = {}
 _budgets: dict[object, float] = {}
 
 
+def current_diversion() -> Diversion | None:
+    return diversions.get(threading.get_ident())
+
+
 def prepare(problem: Problem) -> Launch:
     """What runs `problem`, given its addresses and scalars."""
     launch = _launches.get(problem)

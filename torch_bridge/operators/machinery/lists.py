@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from threading import get_ident
 from typing import Any
 
 from torch import Tensor, get_default_dtype
@@ -30,7 +29,7 @@ def listwise(single: Planned, elsewhere: Callable[..., Any] | None = None) -> Ca
     run_time = single.run_time
 
     def call(*arguments: Any) -> list[Any]:
-        if launching.diversions and get_ident() in launching.diversions:
+        if launching.current_diversion():
             # The compiler fuses each row with what comes before and after it, and then batches the rows itself.
             lists = [value for value in arguments if isinstance(value, list)]
             return [single(*_row(arguments, row)) for row, _ in enumerate(zip(*lists, strict=True))]
