@@ -1,8 +1,8 @@
 """Linear layers and convolutions together with autocast's casts, as one program for each pass.
 
-Every value is rounded where the separate operators would round it. A forward pass gives the result, and the input and
-the weight as it read them. A backward pass takes those two, and the dtype of each gradient that is wanted. Either
-gives None for a call that is best left to torch, such as one with an error.
+Values are rounded where the separate operators would round them, but a bias is always added first. A forward pass gives
+the result, and the input and the weight as it read them. A backward pass takes those two, and the dtype of each
+gradient that is wanted. Either gives None for a call that is best left to torch, such as one with an error.
 """
 
 import functools
@@ -13,15 +13,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from clgen.errors import ProblemError
 from clgen.expressions import accumulated
 from clgen.kernels.conv import Geometry
 from torch_bridge.operators import convolution
+from torch_bridge.operators.convolution import Sizes
 from torch_bridge.operators.machinery import Leaves, Planner, planned
 from torch_bridge.operators.matrix_products import multiply
 from torch_bridge.operators.reductions.totals import bias_gradient
 from torch_bridge.tensors import PLAIN_TENSORS, dtype_of
 
-Sizes = Sequence[int]
 Wanted = Sequence[torch.dtype | None]
 
 _DTYPES = frozenset((torch.float16, torch.bfloat16, torch.float32))
@@ -97,13 +98,14 @@ def convolution_arguments(
 @_pass
 def conv2d(plan: Planner, x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, *options: Any) -> Any:
     stride, padding, dilation, _, _, groups = arguments = convolution_arguments(*options)
-    if not x.dim() == weight.dim() == 4 or not len(stride) == len(padding) == len(dilation) == 2:
+    try:
+        geometry = Geometry(tuple(stride), tuple(padding), tuple(dilation), groups)
+    except ProblemError:
         return None
-    if min(*stride, *dilation, groups) < 1 or min(padding) < 0 or weight.size(0) % groups:
+    if not x.dim() == weight.dim() == 4 or len(stride) != 2 or weight.size(0) % groups:
         return None
     if x.size(1) != weight.size(1) * groups or (bias is not None and bias.shape != weight.shape[:1]):
         return None
-    geometry = Geometry(tuple(stride), tuple(padding), tuple(dilation), groups)
     if min(geometry.response_sizes(x.shape[2:], weight.shape[2:])) < 1:
         return None
     x, weight, bias = plan.cast(x, dtype), plan.cast(weight, dtype), None if bias is None else plan.cast(bias, dtype)

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, get_default_dtype
 from torch._C import _is_torch_function_mode_enabled
 from torch._ops import OpOverload
-from torch.nn import Parameter
 
 from clgen.layout import ALIGNMENT
 from torch_bridge import library, state
@@ -151,8 +150,8 @@ def _scan(
                 numbers.append(value)
             else:
                 key.append((kind, value) if kind is int or kind is bool else repr(value))  # -0.0 is not 0.0
-        elif kind is Tensor or kind is Parameter or (kind is not list and isinstance(value, Tensor)):
-            if kind is not Tensor and kind is not Parameter and torch._C._is_torch_function_enabled():
+        elif kind in PLAIN_TENSORS or (kind is not list and isinstance(value, Tensor)):
+            if kind not in PLAIN_TENSORS and torch._C._is_torch_function_enabled():
                 raise _Overridden
             dtype = value.dtype
             if name in run_time and value.is_cpu and not value.dim():
