@@ -111,6 +111,10 @@ _initialized = True  # without it, activation checkpointing does not restore the
 _is_in_bad_fork = forking.is_forked  # torch.manual_seed asks
 
 
+def _lazy_init() -> None:
+    """torch calls this once. Without it, 2.10 and 2.11 import this module again for every new tensor."""
+
+
 def get_amp_supported_dtype() -> list[torch.dtype]:
     return [torch.float16, torch.bfloat16]
 
