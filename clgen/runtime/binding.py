@@ -47,6 +47,7 @@ class Step:
         self.local_size = (launch.group_size, *[1] * len(others))
         self.eventless = eventless.arguments(device._stream.queue, kernel, self.global_size, self.local_size)
         self._bound: Sequence[int] = ()
+        self._values: Values = ()
         self.generation = -1  # the memory pool's, when the addresses were bound
         self._set_constants(device)
 
@@ -62,6 +63,8 @@ class Step:
     def bind(self, addresses: Sequence[int], values: Values) -> None:
         """`addresses` must not change afterwards."""
         memory = self._memory
+        if addresses == self._bound and values == self._values and self.generation == memory.generation:
+            return
         generation, buffers, set_buffer = memory.generation, memory.buffers, self.set_buffer
         bound = self._bound if self.generation == generation else [UNBOUND] * len(addresses)
         self.generation = -1  # in case this call fails half-way
@@ -77,7 +80,7 @@ class Step:
                         self.set_bytes(parameter + 1, pack_offset(offset))
         for parameter, value in values:
             self.set_bytes(parameter, value)
-        self._bound, self.generation = addresses, generation
+        self._bound, self._values, self.generation = addresses, values, generation
 
     def explain(self, error: Exception, addresses: Sequence[int] = ()) -> ClgenError:
         """Our own error for one that binding or enqueueing has raised."""

@@ -23,9 +23,11 @@ class Executable:
         self.plan = plan
         self._device = device
         self._launches = launches_with_work(plan)
-        self._steps = tuple(Step(device, launch) for launch in self._launches)
+        self._steps = self._new_steps()
+        self._latest: tuple[int, ...] = ()  # the addresses that those steps were last deferred with
+        self._recurrence = device.memory.recurrence
         self._can_fault = can_fault(self._launches)
-        self._scratch_bytes = plan.scratch_bytes
+        self._scratch_allocators = tuple(map(device.memory.allocator, plan.scratch_bytes))
         self._stream, self._held = device._stream, device._stream.backlog.held
         self._traces = device._profiler.traces
 
@@ -38,20 +40,21 @@ class Executable:
         if self._traces:
             self.time(addresses, scalars)
             return
-        if self._scratch_bytes:
+        if self._scratch_allocators:
             _scratch, addresses = self._with_scratch(addresses)
         if self._held:
             self._stream.backlog.hold(partial(self.submit, addresses, tuple(scalars)))
             return
         stream = self._stream
-        self._add_to(stream.batch, addresses, scalars)
+        steps = self._steps if addresses == self._latest else self._steps_for(addresses)
+        self._add_to(stream.batch, steps, addresses, scalars)
         stream.batch_weight += weight
         if stream.batch_weight >= stream.batch_size:
             stream.submit()
 
     def submit(self, addresses: Sequence[int], scalars: Sequence[Any]) -> None:
         """For a caller that has seen to the backlog, and whose addresses include the scratch memory's."""
-        self._add_to(self._stream.batch, tuple(addresses), scalars)
+        self._add_to(self._stream.batch, self._steps, tuple(addresses), scalars)
         self._stream.submit()
 
     def time(self, addresses: Sequence[int], scalars: Sequence[Any] = ()) -> float:
@@ -62,23 +65,35 @@ class Executable:
 
         def enqueue(queue: cl.CommandQueue) -> list[cl.Event]:
             batch, events = Batch(), list[cl.Event]()
-            self._add_to(batch, slots, scalars)
+            self._add_to(batch, self._steps, slots, scalars)
             with self._stream.backlog.lock:
                 enqueue_all(queue, batch, events, is_timed=True)
             return events
 
         return self._device._profiler.measure(self.plan.label, self._launches, enqueue)
 
-    def _add_to(self, batch: Batch, addresses: tuple[int, ...], scalars: Sequence[Any]) -> None:
-        for step in self._steps:
+    def _steps_for(self, addresses: tuple[int, ...]) -> tuple[Step, ...]:
+        recurrence, call = self._recurrence, (self, addresses)
+        if steps := recurrence.steps.get(call):
+            return steps
+        if recurrence.has_recurred(call):
+            return recurrence.steps.setdefault(call, self._new_steps())
+        self._latest = addresses
+        return self._steps
+
+    def _new_steps(self) -> tuple[Step, ...]:
+        return tuple(Step(self._device, launch) for launch in self._launches)
+
+    def _add_to(self, batch: Batch, steps: Sequence[Step], addresses: tuple[int, ...], scalars: Sequence[Any]) -> None:
+        for step in steps:
             batch.append((step, addresses, step.pack(scalars) if step.packers else ()))
         if self._can_fault:
             self._device._faults.armed = True
 
     def _with_scratch(self, addresses: Sequence[int]) -> tuple[list[Allocation], tuple[int, ...]]:
         """The scratch memory, which the caller holds until the launches are in line, and all the addresses."""
-        scratch = list(map(self._device.allocate, self._scratch_bytes))
-        slots = list(addresses)
-        for allocation in scratch:
+        scratch, slots = [], list(addresses)
+        for allocate in self._scratch_allocators:
+            scratch.append(allocation := allocate())
             slots.append(allocation.address)
         return scratch, tuple(slots)

@@ -7,8 +7,9 @@ be handed out again at once, with work still in flight, because the one queue ru
 import functools
 import gc
 import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
+from heapq import heappush
 from operator import attrgetter
 
 import pyopencl as cl
@@ -16,6 +17,7 @@ import pyopencl as cl
 from clgen.device_info import DeviceInfo
 from clgen.errors import OutOfMemoryError, ProblemError
 from clgen.runtime import exhaustion, forking, quirks
+from clgen.runtime.recurrence import Recurrence
 from clgen.runtime.shelves import Allocation, Shelf, Usage
 from clgen.runtime.stream import Stream
 
@@ -48,12 +50,13 @@ class MemoryPool:
     def __init__(self, context: cl.Context, stream: Stream, info: DeviceInfo) -> None:
         self._context = context
         self._stream, self._backlog = stream, stream.backlog
-        self._info = info
+        self._info, self._largest = info, min(info.max_buffer, OFFSET_MASK)
         self._lock = stream.backlog.lock  # reentrant: a finaliser that runs inside the pool may call it again
         self._usage = Usage()
         self._shelves: dict[int, Shelf] = {}  # by size
         self._disowned = Shelf(0, Usage())  # adopted buffers whose Allocation has died
         self.generation = 0  # changes whenever an address may have come to mean another buffer, or none
+        self.recurrence = Recurrence()
         self._spare_handles: list[int] = []
         self._reserved = self._peak_reserved = 0
         self._earlier_peak = 0  # so that resetting the statistics does not shrink the cache
@@ -104,7 +107,8 @@ class MemoryPool:
             if nbytes < 0:
                 raise ProblemError(f"Cannot allocate {nbytes} bytes")
             return self._empty
-        allocation = self._shelf_of(size_class(nbytes)).take()
+        shelf = self._shelf_of(size_class(nbytes))
+        allocation = shelf.take() if shelf.offered else None
         while allocation is None:  # another thread may take the new buffer first
             with self._lock:
                 allocation = self._find_or_create(nbytes)
@@ -112,8 +116,15 @@ class MemoryPool:
 
     def allocator(self, nbytes: int) -> Callable[[], Allocation]:
         """`allocate`, made faster for a caller that asks for one size again and again."""
-        take, allocate = self._shelf_of(size_class(nbytes)).take, self.allocate
-        return lambda: take() or allocate(nbytes)
+        shelves = self._shelves_for(nbytes) if 0 < nbytes <= self._largest else []
+
+        def allocate() -> Allocation:
+            for shelf in shelves:
+                if shelf.offered and (allocation := shelf.take()):
+                    return allocation
+            return self.allocate(nbytes)
+
+        return allocate
 
     def adopt(self, buffer: cl.Buffer) -> Allocation:
         """Gives an address to a buffer that was made elsewhere in this context. It never joins the cache."""
@@ -141,28 +152,35 @@ class MemoryPool:
     def disable_after_fork(self) -> None:
         self._lock = threading.RLock()  # its holder may be a thread that the child does not have
         for shelf in self._shelves.values():
-            shelf.addresses = deque(maxlen=0)  # so that every request takes the slow path, which refuses
+            shelf.offered = []  # so that every request takes the slow path, which refuses
 
     def _shelf_of(self, size: int) -> Shelf:
         return self._shelves.get(size) or self._shelves.setdefault(size, Shelf(size, self._usage))
 
+    def _shelves_for(self, nbytes: int) -> list[Shelf]:
+        """Those that may serve a request, the smallest first."""
+        shelves = []
+        for _ in range(1 + _LARGER_CLASSES):
+            shelves.append(self._shelf_of(min(size_class(nbytes), self._largest)))
+            nbytes = shelves[-1].size + 1
+        return shelves
+
     def _find_or_create(self, nbytes: int) -> Allocation | None:
         forking.enter_driver()
-        largest = min(self._info.max_buffer, OFFSET_MASK)
-        if nbytes > largest:
+        if nbytes > self._largest:
             self.counts["failures"] += 1
             if nbytes > self.limit:
                 raise self._out_of_memory(nbytes)
             raise exhaustion.buffer_too_large(
                 f"{self._info.name} is out of memory. Tried to allocate {format_bytes(nbytes)} in one piece, "
-                f"but its largest buffer is {format_bytes(largest)} (CL_DEVICE_MAX_MEM_ALLOC_SIZE)"
+                f"but its largest buffer is {format_bytes(self._largest)} (CL_DEVICE_MAX_MEM_ALLOC_SIZE)"
             )
-        size = candidate = min(size_class(nbytes), largest)
-        for _ in range(1 + _LARGER_CLASSES):
-            if allocation := self._shelf_of(candidate).take():
+        shelves = self._shelves_for(nbytes)
+        for shelf in shelves:
+            if shelf.offered and (allocation := shelf.take()):
                 return allocation
-            candidate = min(size_class(candidate + 1), largest)
 
+        size = shelves[0].size
         self._forget_disowned()
         peak = max(self._earlier_peak, self._usage.peak, self.allocated + size)
         self._shrink_cache(max(_CACHE_PER_PEAK * peak, _CACHE_FLOOR))
@@ -182,9 +200,8 @@ class MemoryPool:
         self._usage.created += 1
         self._reserved += size
         self._peak_reserved = max(self._peak_reserved, self._reserved)
-        shelf = self._shelf_of(size)
-        shelf.addresses.append(self._register(buffer))
-        return shelf.take()
+        heappush(shelves[0].addresses, self._register(buffer))
+        return shelves[0].take()
 
     def _create(self, size: int) -> cl.Buffer | None:
         # Past the device's memory, some drivers page to the host or let the system kill the process.
@@ -221,10 +238,11 @@ class MemoryPool:
         try:
             self._stream.submit()  # the batch may name the buffer
         except BaseException:
-            shelf.addresses.append(address)
+            heappush(shelf.addresses, address)
             raise
         handle = address >> OFFSET_BITS
         del self.buffers[handle]
+        self.recurrence.forget()
         self.generation += 1
         self._spare_handles.append(handle)
         return True

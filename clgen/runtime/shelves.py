@@ -1,11 +1,11 @@
 """Unused buffers of one size, and the leases under which they are in use.
 
 Every operator takes from a shelf, and a lease can end in any thread, even in the middle of the pool's own code. So
-nothing here locks: Python switches threads neither inside a deque's methods nor inside `+=` on an integer attribute.
+nothing here locks: Python switches threads neither inside `heapq` on integers nor inside `+=` on an integer attribute.
 """
 
-from collections import deque
 from dataclasses import dataclass
+from heapq import heappop, heappush
 from typing import NoReturn
 
 
@@ -19,20 +19,19 @@ class Usage:
 
 
 class Shelf:
-    __slots__ = ("addresses", "last_used", "size", "usage")
+    __slots__ = ("addresses", "last_used", "offered", "size", "usage")
 
     def __init__(self, size: int, usage: Usage) -> None:
         self.size, self.usage = size, usage
-        self.addresses: deque[int] = deque()
+        self.addresses: list[int] = []  # a heap
+        self.offered = self.addresses  # but empty in a forked child
         self.last_used = 0  # when a buffer last came back
 
     def take(self) -> "Allocation | None":
-        """The buffer that came back last, if there is one."""
-        if not self.addresses:
-            return None
+        """The unused buffer with the lowest address, so that every turn of a program's loop gets the same ones."""
         try:
-            address = self.addresses.pop()
-        except IndexError:  # another thread was faster
+            address = heappop(self.offered)
+        except IndexError:
             return None
         usage = self.usage
         usage.allocated += self.size
@@ -55,7 +54,7 @@ class Allocation:
         shelf = self._shelf
         shelf.usage.allocated -= shelf.size
         shelf.last_used = shelf.usage.created
-        shelf.addresses.append(self.address)
+        heappush(shelf.addresses, self.address)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("An Allocation cannot be copied or pickled: its memory would be freed twice")

@@ -1,3 +1,4 @@
+import builtins
 import dataclasses
 import gc
 import sys
@@ -124,7 +125,7 @@ def test_exhaustion_empties_the_pool_and_the_process_goes_on(little_memory):
 def test_every_way_of_running_out_is_torchs_error(little_memory, monkeypatch):
     with pytest.raises(torch.OutOfMemoryError):
         state.device().allocate(2**21)  # as for an operator's temporaries and a kernel's scratch
-    monkeypatch.setattr(state.device().memory, "_info", dataclasses.replace(state.device().info, max_buffer=1000))
+    monkeypatch.setattr(state.device().memory, "_largest", 1000)
     with pytest.raises(torch.OutOfMemoryError, match="largest buffer is 1000 bytes"):
         torch.empty(1001, dtype=torch.uint8, device="ocl")
 
@@ -235,3 +236,11 @@ def test_threads_share_a_factory():
     made = [tensor for batch in batches for tensor in batch]
     assert len({tensor.data_ptr() for tensor in made}) == 2000
     assert all(tensor.data_ptr() == tensor.untyped_storage().allocation.address for tensor in made)
+
+
+def test_a_new_tensor_imports_nothing(monkeypatch):
+    x, imported, original = torch.ones(3, device="ocl"), [], builtins.__import__
+    x + x
+    monkeypatch.setattr(builtins, "__import__", lambda name, *rest: imported.append(name) or original(name, *rest))
+    x + x, torch.empty(3, device="ocl")
+    assert "torch.ocl" not in imported

@@ -197,3 +197,22 @@ def test_bad_requests_are_refused(device):
         device.allocate(-1)
     with pytest.raises(TypeError, match="freed twice"):
         copy.deepcopy(allocation)
+
+
+def test_addresses_do_not_depend_on_the_order_in_which_buffers_came_back():
+    device, generator = private_device(), random.Random(0)
+    first = [allocation.address for allocation in [device.allocate(1000) for _ in range(9)]]
+    for allocate in (lambda: device.allocate(1000), device.memory.allocator(1000)) * 3:
+        held = [allocate() for _ in range(9)]
+        assert [allocation.address for allocation in held] == first
+        while held:
+            held.pop(generator.randrange(len(held)))
+
+
+def test_an_allocator_keeps_the_pools_limits():
+    device = private_device(max_buffer=MIB + 1000)
+    address = device.allocate(MIB + 1000).address
+    assert device.memory.allocator(MIB)().address == address != device.memory.allocator(MIB // 2)().address
+    assert device.memory.allocator(0)().nbytes == 0
+    with pytest.raises(DeviceLimitError, match="largest buffer"):
+        device.memory.allocator(MIB + 1001)()
