@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.bridge.compare import compare, randn
 
@@ -68,3 +69,67 @@ def test_unscaling_finds_values_that_are_not_finite(value, found):
 def test_scale_updates(scale, successes, found):
     tracker = torch.tensor(successes, dtype=torch.int32)
     compare(torch._amp_update_scale_, torch.tensor([float(scale)]), tracker, torch.tensor([float(found)]), 2.0, 0.5, 3)
+
+
+class Operators(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
+        self.names.add(operator.overloadpacket.__name__)
+        return operator(*arguments, **keywords or {})
+
+
+def train_by_default(optimizer, options, parameters, *steps, late=()):
+    """The parameters in `late` have no gradient in the first step."""
+    stepper = optimizer([parameter.requires_grad_() for parameter in parameters], **options)
+    for count, gradients in enumerate(steps):
+        for at, (parameter, gradient) in enumerate(zip(parameters, gradients, strict=True)):
+            parameter.grad = None if at in late and not count else gradient
+        stepper.step()
+        stepper.param_groups[0]["lr"] *= 0.5
+    assert stepper.state_dict()["param_groups"][0]["fused"] is None
+    states = [dict(stepper.state[parameter]) for parameter in parameters]
+    counts = [state.pop("step") for state in states if "step" in state]
+    assert all(count.is_cpu for count in counts)
+    return states, [count.item() for count in counts]
+
+
+@pytest.mark.parametrize("late", [(), (0, 4)])
+@pytest.mark.parametrize(
+    ("optimizer", "options"),
+    [
+        (torch.optim.AdamW, {"lr": 0.1}),
+        (torch.optim.SGD, {"lr": 0.1, "momentum": 0.9, "dampening": 0.3, "weight_decay": 0.1}),
+        sweep(torch.optim.Adam, {"lr": 1, "weight_decay": 0.1, "amsgrad": True, "maximize": True}),
+        sweep(torch.optim.Adam, {"betas": (0.0, 0.5)}),
+        sweep(torch.optim.SGD, {"lr": 0.1}),
+    ],
+)
+def test_default_steps_match_the_cpus_loop_and_keep_its_state(optimizer, options, late):
+    compare(train_by_default, optimizer, options, *map(tensors, range(5)), late=late)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "options", "kinds", "is_fused"),
+    [
+        (torch.optim.AdamW, {}, ["ocl"], True),
+        (torch.optim.SGD, {"momentum": 0.9}, ["ocl"], True),
+        (torch.optim.AdamW, {"foreach": True}, ["ocl"], False),
+        (torch.optim.AdamW, {"foreach": False}, ["ocl"], False),
+        (torch.optim.AdamW, {"fused": False}, ["ocl"], False),
+        (torch.optim.AdamW, {"lr": torch.tensor(0.1)}, ["ocl"], False),
+        (torch.optim.AdamW, {}, ["cpu"], False),
+        (torch.optim.AdamW, {}, ["ocl", "cpu"], False),
+        (torch.optim.AdamW, {}, [torch.bfloat16], False),
+        (torch.optim.SGD, {}, [torch.complex64], False),
+    ],
+)
+def test_the_fused_form_is_chosen_only_where_the_program_has_left_the_choice(optimizer, options, kinds, is_fused):
+    parameters = [torch.ones(3, device="ocl").to(kind).requires_grad_() for kind in kinds]
+    for parameter in parameters:
+        parameter.grad = torch.ones_like(parameter)
+    with Operators() as seen:
+        optimizer(parameters, **options).step()
+    assert any(name.startswith("_fused") for name in seen.names) == is_fused

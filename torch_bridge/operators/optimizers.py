@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -42,9 +43,11 @@ class _Update:
         """One minus the value, from the host's double precision."""
         return self.number(computed(lambda number: 1 - number, value))
 
-    def bias_correction(self, beta: Scalar, step: Expression) -> Expression:
+    def bias_correction(self, beta: Scalar, step: Number) -> Expression:
+        if isinstance(step, Scalar):
+            return self.number(computed(lambda number, count: 1 - number**count, beta, step))
         logarithm = computed(lambda number: math.log(number) if number > 0 else -math.inf, beta)
-        return -apply("expm1", step * self.number(logarithm))
+        return -apply("expm1", self.number(step) * self.number(logarithm))
 
     def decayed_gradient(self, weight_decay: Scalar) -> Expression:
         decay = self.number(weight_decay)
@@ -63,7 +66,7 @@ class _Update:
 
 
 def _adam(decouples: bool) -> Any:
-    @planned(scalars=(*_NUMBERS, "beta1", "beta2", "eps"))
+    @planned(scalars=(*_NUMBERS, "step", "beta1", "beta2", "eps"))
     def adam(
         plan: Planner,
         parameter: Tensor,
@@ -71,7 +74,7 @@ def _adam(decouples: bool) -> Any:
         average: Tensor,
         square: Tensor,
         largest_square: Tensor | None,
-        step: Tensor,
+        step: Number,
         lr: Number,
         beta1: Scalar,
         beta2: Scalar,
@@ -83,7 +86,7 @@ def _adam(decouples: bool) -> Any:
         found_inf: Number | None,
     ) -> None:
         update = _Update(parameter, gradient, grad_scale, maximize)
-        rate, steps, value, slope = update.number(lr), update.number(step), update.value, update.gradient
+        rate, value, slope = update.number(lr), update.value, update.gradient
         if decouples:
             value = value - rate * update.number(weight_decay) * value
         else:
@@ -93,8 +96,8 @@ def _adam(decouples: bool) -> Any:
         update.store(square, second)
         if amsgrad and largest_square is not None:
             second = update.store(largest_square, apply("maximum", update.state(largest_square), second))
-        spread = apply("sqrt", second) * apply("rsqrt", update.bias_correction(beta2, steps)) + update.number(eps)
-        update.store(parameter, value - rate / update.bias_correction(beta1, steps) * first / spread)
+        spread = apply("sqrt", second) * apply("rsqrt", update.bias_correction(beta2, step)) + update.number(eps)
+        update.store(parameter, value - rate / update.bias_correction(beta1, step) * first / spread)
         update.finish(plan, found_inf)
 
     return adam
@@ -127,22 +130,26 @@ def _sgd(
     update.finish(plan, found_inf)
 
 
-def _declare(name: str, single: Any) -> None:
+def _declare(name: str, single: Any, ends_with_steps: bool) -> None:
     run = listwise(single)
     for overload in registry.overloads_of(name):
         keyword_names = [argument.name for argument in overload._schema.arguments if argument.kwarg_only]
-        registry.declare(overload, _stepping(run, keyword_names))
+        registry.declare(overload, _stepping(run, keyword_names, ends_with_steps))
 
 
-def _stepping(run: Callable[..., Any], keyword_names: Sequence[str]) -> registry.Kernel:
-    def step(*lists: list[Tensor], **keywords: Any) -> None:
+def _stepping(run: Callable[..., Any], keyword_names: Sequence[str], ends_with_steps: bool) -> registry.Kernel:
+    def step(parameters: list[Tensor], *lists: list[Tensor], **keywords: Any) -> None:
         # A kind of state that the options do not need comes as an empty list.
-        run(lists[0], *(tensors or None for tensors in lists[1:]), *map(keywords.get, keyword_names))
-        torch.autograd.graph.increment_version(lists[0])
+        others: list[Any] = [tensors or None for tensors in lists]
+        if ends_with_steps and any(map(attrgetter("is_cpu"), lists[-1])):
+            counts = list(map(Tensor.item, lists[-1]))
+            others[-1] = counts[0] if counts == counts[:1] * len(parameters) else counts
+        run(parameters, *others, *map(keywords.get, keyword_names))
+        torch.autograd.graph.increment_version(parameters)
 
     return step
 
 
-_declare("_fused_adam_", _adam(decouples=False))
-_declare("_fused_adamw_", _adam(decouples=True))
-_declare("_fused_sgd_", _sgd)
+_declare("_fused_adam_", _adam(decouples=False), ends_with_steps=True)
+_declare("_fused_adamw_", _adam(decouples=True), ends_with_steps=True)
+_declare("_fused_sgd_", _sgd, ends_with_steps=False)
