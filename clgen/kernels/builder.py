@@ -13,6 +13,7 @@ from clgen.dtypes import DType, Number
 from clgen.errors import DeviceLimitError, UnsupportedError
 from clgen.expressions import generate
 from clgen.kernels import vectors
+from clgen.kernels.gathering import gather
 from clgen.layout import Axis, Operand
 from clgen.plan import Argument, Constant, FaultFlag, Launch, Pointer, Scalar, Source
 
@@ -37,6 +38,7 @@ class KernelBuilder:
         self.index_dtype = dtypes.int32 if extent < NARROW_INDEX_LIMIT else dtypes.int64
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._unshifted: set[str] = set()
+        self._words: dict[str, tuple[str, bytes]] = {}  # the constants that are 32-bit integers
 
     def input(self, name: str, slot: int, dtype: DType) -> str:
         """A pointer to the first element of the operand or scratch buffer in `slot`."""
@@ -71,11 +73,11 @@ class KernelBuilder:
             self.scalar(f"scalar{index}", index, dtype)
 
     def constant(self, name: str, value: Number, dtype: DType) -> str:
-        return self._declare(name, f"const {dtype.c_type} {name}", Constant(dtype.pack(value)))
+        return self._constant(name, dtype.c_type, value, dtype)
 
     def size(self, name: str, value: int) -> str:
         """A size, stride or offset."""
-        return self._declare(name, f"const index_t {name}", Constant(self.index_dtype.pack(value)))
+        return self._constant(name, "index_t", value, self.index_dtype)
 
     def fault(self, message: str, name: str = "fault") -> str:
         """A statement that makes the host raise IndexError(message) when it next reads from the device."""
@@ -107,11 +109,15 @@ class KernelBuilder:
             template, kernel=self, group_size=group_size, generate=generate, vectors=vectors, **context
         )
         functions = rendering.functions_called_by(preamble + body) + ([preamble] if preamble else [])
-        declarations = [declaration for declaration, _ in self._parameters.values()]
+        gathered = gather(self._words)
+        parameters = gathered.parameters + [
+            each for name, each in self._parameters.items() if name not in gathered.names
+        ]
+        declarations = [declaration for declaration, _ in parameters]
         uses_float64 = any(_FLOAT64.search(code) for code in (body, *functions, *declarations))
         if uses_float64 and not self.device.has_float64:
             raise UnsupportedError(f"{self.device.name} has no float64 (cl_khr_fp64); use float32 or complex64")
-        arguments = tuple(argument for _, argument in self._parameters.values())
+        arguments = tuple(argument for _, argument in parameters)
         if sum(map(_bytes_of, arguments)) > PARAMETER_BYTES:
             raise DeviceLimitError(f"{self.name} has too many operands for {PARAMETER_BYTES} bytes of parameters")
         text = rendering.render(
@@ -128,9 +134,15 @@ class KernelBuilder:
                 for name, (_, argument) in self._parameters.items()
                 if isinstance(argument, Pointer) and name not in self._unshifted
             ],
-            body=body,
+            body=gathered.definitions + body,
         )
         return Launch(Source(self.name, rendering.indent(text)), arguments, (groups,), group_size)
+
+    def _constant(self, name: str, c_type: str, value: Number, dtype: DType) -> str:
+        packed = dtype.pack(value)
+        if dtype in (dtypes.int32, dtypes.uint32):
+            self._words[name] = c_type, packed
+        return self._declare(name, f"const {c_type} {name}", Constant(packed))
 
     def _declare(self, name: str, declaration: str, argument: Argument) -> str:
         declared = self._parameters.setdefault(name, (declaration, argument))

@@ -1,0 +1,33 @@
+"""Many 32-bit constants as a few vector parameters. A launch costs a driver time for each parameter, however small.
+
+Vectors serve rather than a struct, because compilers pass that in memory.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from clgen.layout import next_power_of_two
+from clgen.plan import Constant
+
+_WORD_BYTES = 4
+_LANES = 16
+_FEWEST = 8  # fewer are left as they are, which reads better
+
+
+class Gathered(NamedTuple):
+    names: frozenset[str]
+    parameters: list[tuple[str, Constant]]  # the widest first, so that at the start of a list they need no padding
+    definitions: str  # gives each constant its name again
+
+
+def gather(words: Mapping[str, tuple[str, bytes]]) -> Gathered:
+    """`words` holds the C type, which must be an integer's, and the bytes of each constant."""
+    names = list(words) if len(words) >= _FEWEST else []
+    parameters, definitions = [], list[str]()
+    for first in range(0, len(names), _LANES):
+        part, vector = names[first : first + _LANES], f"clgen_constants{first // _LANES}"
+        width = max(next_power_of_two(len(part)), 2)
+        value = b"".join(words[name][1] for name in part).ljust(width * _WORD_BYTES, b"\0")
+        parameters.append((f"const int{width} {vector}", Constant(value)))
+        definitions += (f"const {words[name][0]} {name} = {vector}.s{lane:x};\n" for lane, name in enumerate(part))
+    return Gathered(frozenset(names), parameters, "".join(definitions))
