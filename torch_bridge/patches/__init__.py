@@ -1,1 +1,1 @@
-"""Replacements for parts of torch that a device written in Python cannot supply. Each module gives its reason."""
+"""Replacements for parts of torch that a device in Python cannot supply or choose. Each module gives its reason."""
