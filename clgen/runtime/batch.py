@@ -29,7 +29,9 @@ def enqueue_all(queue: cl.CommandQueue, batch: Batch, events: list[cl.Event], is
     point: Python runs none between taking a launch from the batch and enqueueing it, so each is enqueued once.
     """
     enqueue_quietly: Any = eventless.enqueue
-    while batch:
+    while True:  # with `while batch`, a handler could run between the test and the body
+        if not batch:
+            return
         step, addresses, values = first = batch[0]
         try:
             step.bind(addresses, values)
@@ -41,7 +43,9 @@ def enqueue_all(queue: cl.CommandQueue, batch: Batch, events: list[cl.Event], is
             else:
                 step.generation = -1  # the two bindings are mixed
         except (LookupError, ProblemError, cl.Error) as error:
-            while batch and batch[0][1] is addresses:
+            while True:
+                if not batch or batch[0][1] is not addresses:
+                    break
                 del batch[0]
             if isinstance(error, ProblemError):
                 raise

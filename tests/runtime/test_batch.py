@@ -1,5 +1,6 @@
 """Deferred launches run once each and in order, whatever happens while they wait."""
 
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import pytest
 
 from clgen.errors import ProblemError
 from clgen.runtime import stream
-from tests.runtime.plans import download, private_device, scale_plan, upload
+from tests.runtime.plans import download, private_device, run_python, scale_plan, upload
 
 VALUES = np.arange(8, dtype=np.float32)
 
@@ -70,7 +71,7 @@ def test_a_signal_handler_at_any_call_loses_and_repeats_no_launch(device, handle
         defer_all(device, [(x.address, y.address, 2), (y.address, z.address, 3), (z.address, z.address, 5)])
         left = [moment]
 
-        def signal(frame, event, argument, left=left, z=z):
+        def interrupt(frame, event, argument, left=left, z=z):
             left[0] -= event in ("call", "c_return")
             if not left[0]:
                 left[0] = -1
@@ -79,7 +80,7 @@ def test_a_signal_handler_at_any_call_loses_and_repeats_no_launch(device, handle
                 np.testing.assert_array_equal(download(device, z.address, 8), 30 * VALUES)
 
         try:
-            sys.setprofile(signal)
+            sys.setprofile(interrupt)
             device._stream.submit()
         except TimeoutError:
             pass
@@ -101,3 +102,28 @@ def test_threads_share_the_batch_and_an_executable(device):
 
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(work, range(8))), -np.outer(range(8), VALUES))
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
+def test_a_real_signal_may_empty_the_batch_between_two_launches():
+    """Python also runs handlers where a loop jumps back, which a profile function does not see."""
+    done = run_python("""
+        import signal, numpy as np
+        from tests.runtime.plans import download, private_device, scale_plan, upload
+
+        device = private_device()
+        x, run, handled = upload(device, np.ones(8, np.float32)), device.prepare(scale_plan(8)), []
+        run((x.address, x.address), [1])
+
+        def handler(*_):
+            handled.append(device._stream.submit())
+            signal.setitimer(signal.ITIMER_REAL, 1e-4)
+
+        signal.signal(signal.SIGALRM, handler)
+        handler()
+        for _ in range(20001):
+            run.defer((x.address, x.address), [-1])
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        assert len(handled) > 1 and download(device, x.address, 8).tolist() == [-1] * 8
+    """)
+    assert done.returncode == 0, done.stderr
