@@ -74,10 +74,10 @@ class Executable:
 
     def _steps_for(self, addresses: tuple[int, ...]) -> tuple[Step, ...]:
         recurrence, call = self._recurrence, (self, addresses)
-        if steps := recurrence.steps.get(call):
+        if (steps := recurrence.steps.get(call)) is not None:
             return steps
         if recurrence.has_recurred(call):
-            return recurrence.steps.setdefault(call, self._new_steps())
+            return recurrence.keep(call, self._new_steps())
         self._latest = addresses
         return self._steps
 

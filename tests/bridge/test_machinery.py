@@ -152,3 +152,15 @@ def test_heavy_work_does_not_wait_on_the_host(monkeypatch):
     for _ in range(20):
         x.add_(1)
         assert not state.device()._stream.batch
+
+
+def test_clearing_the_plans_drops_the_kernel_objects_of_recurring_calls():
+    rows, kept = torch.zeros(2, 8, device="ocl").unbind(), state.device().memory.recurrence
+    for row in rows * 20:
+        row.add_(1)
+    torch.ocl.synchronize()
+    for row in rows * 20:
+        row.add_(1)
+    assert kept.steps and rows[0].tolist() == [40] * 8
+    launching.clear_plans()
+    assert not kept.steps

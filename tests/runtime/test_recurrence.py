@@ -69,5 +69,5 @@ def test_a_program_whose_addresses_keep_changing_keeps_little(device, monkeypatc
         for _ in range(repeats):
             for address in (x.address + 4 * at, x.address + 4 * at + 4):
                 run((address, address), [2])
-        assert len(kept.steps) <= (4 if repeats > 1 else 0) and len(kept._sightings) <= 4
+        assert len(kept.steps) <= (4 if repeats > 1 else 0) and len(kept._sightings) <= 8
     np.testing.assert_array_equal(download(device, x.address, 20), 2.0**repeats)

@@ -86,6 +86,8 @@ def clear_plans() -> None:
     _launches.clear()
     programs.clear()
     shortcuts.clear()
+    if state.is_open():
+        state.device().memory.recurrence.forget()
 
 
 def counting(counts: Counter[Problem]) -> contextlib.AbstractContextManager[None]:
