@@ -117,8 +117,7 @@ class KernelBuilder:
         uses_float64 = any(_FLOAT64.search(code) for code in (body, *functions, *declarations))
         if uses_float64 and not self.device.has_float64:
             raise UnsupportedError(f"{self.device.name} has no float64 (cl_khr_fp64); use float32 or complex64")
-        arguments = tuple(argument for _, argument in parameters)
-        if sum(map(_bytes_of, arguments)) > PARAMETER_BYTES:
+        if sum(_bytes_of(argument) for _, argument in self._parameters.values()) > PARAMETER_BYTES:
             raise DeviceLimitError(f"{self.name} has too many operands for {PARAMETER_BYTES} bytes of parameters")
         text = rendering.render(
             "kernel.mako",
@@ -136,6 +135,7 @@ class KernelBuilder:
             ],
             body=gathered.definitions + body,
         )
+        arguments = tuple(argument for _, argument in parameters)
         return Launch(Source(self.name, rendering.indent(text)), arguments, (groups,), group_size)
 
     def _constant(self, name: str, c_type: str, value: Number, dtype: DType) -> str:
