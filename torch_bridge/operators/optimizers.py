@@ -1,5 +1,6 @@
 """Fused optimizer steps. Each reads and writes a parameter's tensors once."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -145,7 +146,9 @@ def _stepping(run: Callable[..., Any], keyword_names: Sequence[str], ends_with_s
             counts = list(map(Tensor.item, lists[-1]))
             others[-1] = counts[0] if counts == counts[:1] * len(parameters) else counts
         run(parameters, *others, *map(keywords.get, keyword_names))
-        torch.autograd.graph.increment_version(parameters)
+        gradients, *states = lists[:-1] if ends_with_steps else lists
+        unscaled = [] if keywords.get("grad_scale") is None else gradients
+        torch.autograd.graph.increment_version([*parameters, *unscaled, *itertools.chain(*states)])
 
     return step
 
