@@ -30,6 +30,7 @@ class ExactDevice(Device):
     def __init__(self, device):
         super().__init__(replace(device.info, local_memory=catalog.MATRIX_GPU.local_memory), device._handle)
         self.allocate = lambda nbytes: self.adopt(cl.Buffer(self.context, 0, max(nbytes + -nbytes % WORD, WORD)))
+        self.memory.allocator = lambda nbytes: lambda: self.allocate(nbytes)  # for scratch memory
 
     def write(self, address, array):
         super().write(address, np.pad(array, (0, -len(array) % WORD)))
