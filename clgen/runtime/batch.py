@@ -43,7 +43,7 @@ def enqueue_all(queue: cl.CommandQueue, batch: Batch, events: list[cl.Event], is
             else:
                 step.generation = -1  # the two bindings are mixed
         except (LookupError, ProblemError, cl.Error) as error:
-            while True:
+            while True:  # as above
                 if not batch or batch[0][1] is not addresses:
                     break
                 del batch[0]

@@ -112,7 +112,7 @@ _is_in_bad_fork = forking.is_forked  # torch.manual_seed asks
 
 
 def _lazy_init() -> None:
-    """torch calls this once. Without it, 2.10 and 2.11 import this module again for every new tensor."""
+    """torch calls this once. Without it, torch 2.10 imports this module again for every new tensor."""
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

@@ -1,7 +1,7 @@
 """Adam, AdamW and SGD take their fused form when a program names neither `foreach` nor `fused`.
 
 torch then chooses the form itself, and has no hook for a device's preference. Its choice for Adam is eight list
-operators and a temporary as large as the model, which take a quarter of a light step's time on the host.
+operators and a temporary as large as the model, which make the optimizer a quarter of a light step's host time.
 """
 
 import functools
