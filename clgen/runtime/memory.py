@@ -50,7 +50,7 @@ class MemoryPool:
     def __init__(self, context: cl.Context, stream: Stream, info: DeviceInfo) -> None:
         self._context = context
         self._stream, self._backlog = stream, stream.backlog
-        self._info, self._largest = info, min(info.max_buffer, OFFSET_MASK)
+        self._info = info
         self._lock = stream.backlog.lock  # reentrant: a finaliser that runs inside the pool may call it again
         self._usage = Usage()
         self._shelves: dict[int, Shelf] = {}  # by size
@@ -107,8 +107,7 @@ class MemoryPool:
             if nbytes < 0:
                 raise ProblemError(f"Cannot allocate {nbytes} bytes")
             return self._empty
-        shelf = self._shelf_of(size_class(nbytes))
-        allocation = shelf.take() if shelf.offered else None
+        allocation = self._shelf_of(size_class(nbytes)).take()
         while allocation is None:  # another thread may take the new buffer first
             with self._lock:
                 allocation = self._find_or_create(nbytes)
@@ -120,7 +119,7 @@ class MemoryPool:
 
         def allocate() -> Allocation:
             for shelf in shelves:
-                if shelf.offered and (allocation := shelf.take()):
+                if allocation := shelf.take():
                     return allocation
             return self.allocate(nbytes)
 
@@ -154,6 +153,10 @@ class MemoryPool:
         for shelf in self._shelves.values():
             shelf.offered = []  # so that every request takes the slow path, which refuses
 
+    @property
+    def _largest(self) -> int:
+        return min(self._info.max_buffer, OFFSET_MASK)
+
     def _shelf_of(self, size: int) -> Shelf:
         return self._shelves.get(size) or self._shelves.setdefault(size, Shelf(size, self._usage))
 
@@ -177,7 +180,7 @@ class MemoryPool:
             )
         shelves = self._shelves_for(nbytes)
         for shelf in shelves:
-            if shelf.offered and (allocation := shelf.take()):
+            if allocation := shelf.take():
                 return allocation
 
         size = shelves[0].size

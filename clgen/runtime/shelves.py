@@ -29,9 +29,11 @@ class Shelf:
 
     def take(self) -> "Allocation | None":
         """The unused buffer with the lowest address, so that every turn of a program's loop gets the same ones."""
+        if not self.offered:
+            return None
         try:
             address = heappop(self.offered)
-        except IndexError:
+        except IndexError:  # another thread was faster
             return None
         usage = self.usage
         usage.allocated += self.size

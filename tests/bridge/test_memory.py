@@ -125,7 +125,7 @@ def test_exhaustion_empties_the_pool_and_the_process_goes_on(little_memory):
 def test_every_way_of_running_out_is_torchs_error(little_memory, monkeypatch):
     with pytest.raises(torch.OutOfMemoryError):
         state.device().allocate(2**21)  # as for an operator's temporaries and a kernel's scratch
-    monkeypatch.setattr(state.device().memory, "_largest", 1000)
+    monkeypatch.setattr(state.device().memory, "_info", dataclasses.replace(state.device().info, max_buffer=1000))
     with pytest.raises(torch.OutOfMemoryError, match="largest buffer is 1000 bytes"):
         torch.empty(1001, dtype=torch.uint8, device="ocl")
 
