@@ -13,10 +13,9 @@ import torch
 from torch import Tensor, float32, get_autocast_dtype, is_autocast_cache_enabled, is_grad_enabled
 from torch._ops import OpOverload
 
-from torch_bridge import autocast_layers, library
+from torch_bridge import library
 from torch_bridge.patches import autocast as patch
 from torch_bridge.state import DEVICE_TYPE
-from torch_bridge.tensors import PLAIN_TENSORS
 
 _KEY_NAME = "AutocastPrivateUse1"
 _KEY = getattr(torch._C.DispatchKey, _KEY_NAME)
@@ -42,11 +41,9 @@ class _Cache(threading.local):
     def __init__(self) -> None:
         # By the weight's id: the weight, which keeps that id taken, what the cast depended on, and the cast.
         self.casts: dict[int, tuple[Tensor, tuple[Any, ...], Tensor]] = {}
-        self.versions: dict[int, int] = {}  # by id, of weights that a layer has cast for itself
 
     def clear(self) -> None:
         self.casts.clear()
-        self.versions.clear()
 
 
 _cache = _Cache()
@@ -69,9 +66,7 @@ def _rule(operator: OpOverload) -> library.Kernel:
     if name == "binary_cross_entropy":
         return _refuse_probabilities
     if name in _IN_16_BITS:
-        separately = _casting(operator, lambda _: get_autocast_dtype(DEVICE_TYPE))
-        read = autocast_layers.READERS.get(operator.name())
-        return _as_layer(read, separately) if read else separately
+        return _casting(operator, lambda _: get_autocast_dtype(DEVICE_TYPE))
     if name in _IN_WIDEST:
         return _casting(operator, _widest)
     for position, argument in enumerate(arguments):
@@ -96,30 +91,6 @@ def _casting(operator: OpOverload, choose_dtype: Callable[[Sequence[Any]], torch
             _set_excluded(_KEY, False)
 
     return kernel
-
-
-def _as_layer(read: Callable[..., Any], separately: library.Kernel) -> library.Kernel:
-    """A weight that is used again takes the separate way, where all its uses share one cast."""
-
-    def kernel(*arguments: Any, **keywords: Any) -> Any:
-        if keywords or not is_grad_enabled():
-            return separately(*arguments, **keywords)
-        layer, x, weight, bias, options = read(*arguments)
-        if not _is_trained(weight) or _cache.versions.get(id(weight)) == weight._version:
-            return separately(*arguments)
-        result = autocast_layers.run_as_one(layer, x, weight, bias, options, get_autocast_dtype(DEVICE_TYPE))
-        if result is None:
-            return separately(*arguments)
-        if weight.is_leaf:
-            _cache.versions[id(weight)] = weight._version
-        return result
-
-    return kernel
-
-
-def _is_trained(weight: Tensor) -> bool:
-    is_plain = type(weight) in PLAIN_TENSORS
-    return is_plain and weight.dtype is float32 and weight.requires_grad and not weight.is_inference()
 
 
 def _with_float32_result(operator: OpOverload, dtype_position: int) -> library.Kernel:

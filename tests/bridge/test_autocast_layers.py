@@ -1,4 +1,6 @@
-"""Layers that autocast runs as one node. The reference is the CPU, with the casts written by hand."""
+"""Layers under autocast. The reference is the CPU, with the casts written by hand."""
+
+import weakref
 
 import pytest
 import torch
@@ -49,10 +51,6 @@ def run(name, tensors, dtype=LOW):
         return layer(*tensors)
 
 
-def is_one_node(result):
-    return type(result.grad_fn).__name__ == "AutocastLayerBackward"
-
-
 def assert_devices_agree(compute, **tolerances):
     torch.testing.assert_close(compute(DEVICE), compute("cpu"), check_device=False, **tolerances)
 
@@ -66,9 +64,8 @@ def test_values_are_rounded_where_separate_casts_would_round_them(name, dtype, i
     def compute(device):
         tensors = inputs(name, device, input_dtype)
         given = [tensor for tensor in tensors if tensor is not None]
-        for _ in range(3):  # the last takes the shortcuts
+        for _ in range(2):  # cold, then warm
             result = run(name, tensors, dtype)
-            assert is_one_node(result) == (device == DEVICE)
             gradients = torch.autograd.grad(result, given, whole(*result.shape, seed=7).round().to(device, dtype))
         return result, gradients
 
@@ -177,7 +174,6 @@ def test_a_weight_that_is_used_again_shares_one_cast_until_it_changes():
         with torch.no_grad():
             weight.mul_(2)
         results.append(functional.linear(x, weight))
-    assert list(map(is_one_node, results)) == [True, False, False, True]
     for result, factor in zip(results, (1, 1, 1, 2), strict=True):
         assert torch.equal(result, factor * results[0])
         result.sum().backward()
@@ -198,3 +194,20 @@ def test_errors_are_torchs(call, message):
     x, weight, _ = inputs("conv2d", DEVICE)
     with torch.autocast(DEVICE, LOW), pytest.raises(RuntimeError, match=message):
         call(x, weight)
+
+
+def test_two_calls_of_one_layer_give_the_same_bits():
+    layer, x = torch.nn.Linear(32, 32).to(DEVICE), randn(2, 8, 32).to(DEVICE).transpose(0, 1)
+    with torch.autocast(DEVICE, LOW):
+        assert torch.equal(layer(x), layer(x))
+
+
+def test_a_computed_weight_is_freed_by_the_backward_pass():
+    source, x = randn(8, 8).to(DEVICE).requires_grad_(), randn(4, 8).to(DEVICE)
+    weight = source * 2
+    alive = weakref.ref(weight.untyped_storage())
+    with torch.autocast(DEVICE, LOW):
+        loss = functional.linear(x, weight).sum()
+    del weight
+    loss.backward()
+    assert alive() is None

@@ -1,7 +1,6 @@
 """Convolutions and their gradients. ATen has checked the shapes, and turned 1-D into 2-D, before they arrive."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +18,7 @@ from torch_bridge.operators.machinery import (
     planned,
     suggested_format,
 )
-from torch_bridge.operators.reductions.totals import bias_gradient
+from torch_bridge.operators.reductions.planning import reduce_tensor
 from torch_bridge.tensors import dtype_of
 
 Sizes = Sequence[int]
@@ -28,7 +27,7 @@ Sizes = Sequence[int]
 def _run(plan: Planner, direction: str, geometry: Geometry, bias: Tensor | None = None, **tensors: Tensor) -> Tensor:
     left, right, out = (tensors[role] for role in ROLES[direction])
     leaves, total = Leaves(), dtype_of(left.dtype).accumulator
-    epilogue = None if out.dtype == left.dtype else accumulated(total).cast(dtype_of(left.dtype))
+    epilogue = None
     if bias is not None:
         epilogue = accumulated(total) + leaves.read(bias[(slice(None), *[None] * (out.dim() - 2))], total)
     image, weight, response = (operand(tensors[role]) for role in ("image", "weight", "response"))
@@ -39,10 +38,10 @@ def _run(plan: Planner, direction: str, geometry: Geometry, bias: Tensor | None 
     return out
 
 
-def _empty(plan: Planner, shape: Sizes, x: Tensor, weight: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+def _empty(plan: Planner, shape: Sizes, x: Tensor, weight: Tensor) -> Tensor:
     """Results are channels-last if either the input or the weight is."""
     formats = {suggested_format(x), suggested_format(weight)} - {torch.contiguous_format}
-    return plan.empty(shape, dtype or x.dtype, format_strides(shape, formats.pop() if formats else None))
+    return plan.empty(shape, x.dtype, format_strides(shape, formats.pop() if formats else None))
 
 
 @planned(aten.convolution_overrideable.default, setting=precision.of_convolutions)
@@ -76,14 +75,8 @@ def convolution(
 
 
 @planned(aten.convolution_backward_overrideable.default, setting=precision.of_convolutions)
-def convolution_backward(plan: Planner, gradient: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
-    *others, wanted = arguments
-    return gradients(plan, [gradient.dtype if is_wanted else None for is_wanted in wanted], gradient, *others)
-
-
-def gradients(
+def convolution_backward(
     plan: Planner,
-    wanted: Sequence[torch.dtype | None],
     gradient: Tensor,
     x: Tensor,
     weight: Tensor,
@@ -93,18 +86,18 @@ def gradients(
     transposed: bool,
     output_padding: Sizes,
     groups: int,
+    wanted: Sequence[bool],
 ) -> tuple[Tensor | None, ...]:
-    """Those of the input, weight and bias, rounded to the dtype of `gradient` and stored in the `wanted` ones."""
     geometry = Geometry(tuple(stride), tuple(padding), tuple(dilation), groups)
     input_role, gradient_role = ("response", "image") if transposed else ("image", "response")
     tensors = {input_role: x, gradient_role: gradient, "weight": weight}
     for_input = for_weight = for_bias = None
     if wanted[0]:
-        written = {input_role: _empty(plan, x.shape, x, weight, wanted[0])}
+        written = {input_role: _empty(plan, x.shape, x, weight)}
         for_input = _run(plan, "forward" if transposed else "data", geometry, None, **tensors | written)
     if wanted[1]:
-        written = {"weight": _empty(plan, weight.shape, x, weight, wanted[1])}
+        written = {"weight": _empty(plan, weight.shape, x, weight)}
         for_weight = _run(plan, "weight", geometry, None, **tensors | written)
     if wanted[2]:
-        for_bias = bias_gradient(plan, gradient, wanted[2])
+        for_bias = reduce_tensor(plan, "sum", gradient, gradient.dtype, (0, *range(2, gradient.dim())))
     return for_input, for_weight, for_bias

@@ -45,13 +45,6 @@ _total("product", (aten.prod.default, aten.prod.dim_int), (aten.prod.int_out,))
 _total("mean", (aten.mean.default, aten.mean.dim), (aten.mean.out, aten.mean.dtype_out))
 
 
-def bias_gradient(plan: Planner, gradient: Tensor, dtype: torch.dtype) -> Tensor:
-    """The sum over all dimensions but the second, rounded to the dtype of `gradient` and stored in `dtype`."""
-    leaves, dimensions = Leaves(), (0, *range(2, gradient.dim()))
-    sums, stored = [("sum", leaves.read(gradient))], dtype_of(gradient.dtype)
-    return reduce(plan, leaves, sums, [dtype], dimensions, epilogue=lambda total: [total.cast(stored)])[0]
-
-
 @planned(aten.count_nonzero.dim_IntList)
 def count_nonzero(plan: Planner, x: Tensor, dim: Dims) -> Tensor:
     dimensions = dimensions_of(dim, x.dim())
