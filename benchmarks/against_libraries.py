@@ -16,10 +16,11 @@ import click
 import numpy as np
 from gemm_shapes import SHAPES
 
-from clgen import dtypes, engine
+from clgen.ir import dtypes
+from clgen.ir.layout import Operand
 from clgen.kernels.gemm import GemmProblem
-from clgen.layout import Operand
 from clgen.runtime import Allocation, Device, open_device
+from clgen.selection import engine
 
 _ROW_MAJOR, _FORMS = 101, {"N": 111, "T": 112}
 

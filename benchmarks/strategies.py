@@ -26,15 +26,15 @@ from typing import Any
 import click
 import numpy as np
 
-from clgen import dtypes
 from clgen.children.process import Stopped
 from clgen.config import config
-from clgen.device_info import DeviceInfo
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Problem
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.space import Grid, Settings
-from clgen.layout import Operand
-from clgen.runtime.discovery import find_device
+from clgen.runtime.driver.discovery import find_device
 from clgen.tuner import replay as replaying
 from clgen.tuner.runner import Deadlines, Failed, Runner
 from clgen.tuner.search import Search

@@ -7,7 +7,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from clgen.config import config
-from clgen.device_info import DeviceInfo
 from clgen.errors import (
     BuildError,
     ClgenError,
@@ -18,6 +17,7 @@ from clgen.errors import (
     UnsupportedError,
     VerificationError,
 )
+from clgen.ir.device_info import DeviceInfo
 
 if TYPE_CHECKING:
     from clgen.custom import Kernel, Tuning

@@ -10,7 +10,7 @@ from typing import Any
 from mako.lookup import TemplateLookup
 from mako.template import Template
 
-from clgen import dtypes
+from clgen.ir import dtypes
 
 _ROOT = Path(__file__).with_name("templates")
 _LOOKUP = TemplateLookup([str(_ROOT)], strict_undefined=True, filesystem_checks=False, input_encoding="utf-8")

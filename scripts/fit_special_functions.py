@@ -1,4 +1,4 @@
-"""Writes clgen/expressions/fits.jsonl: Chebyshev series for the smooth parts of the special functions.
+"""Writes clgen/ir/expressions/fits.jsonl: Chebyshev series for the smooth parts of the special functions.
 
 Needs mpmath. The templates in clgen/templates/functions say how each part is used.
 """
@@ -92,5 +92,5 @@ def coefficients(lowest: float, highest: float, function: Function) -> list[floa
 
 if __name__ == "__main__":
     rows = [{"name": name, "interval": fit[:2], "coefficients": coefficients(*fit)} for name, fit in FITS.items()]
-    path = Path(__file__).parents[1] / "clgen" / "expressions" / "fits.jsonl"
+    path = Path(__file__).parents[1] / "clgen" / "ir" / "expressions" / "fits.jsonl"
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), "utf-8")

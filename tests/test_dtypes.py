@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from mako.template import Template
 
-from clgen import dtypes
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
-from clgen.plan import Plan
 
 INF, NAN = math.inf, math.nan
 FLOAT_EDGES = [-INF, INF, NAN, -0.0, 0.1, -1 / 3]

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from clgen import engine
-from clgen.checking import Trial
 from clgen.config import config
-from clgen.dtypes import float32
 from clgen.errors import BuildError, DeviceLimitError
-from clgen.expressions import element
+from clgen.ir.dtypes import float32
+from clgen.ir.expressions import element
+from clgen.ir.layout import Operand
+from clgen.ir.plan import Plan
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.gemm import GemmProblem
-from clgen.keys import device_key, problem_key
-from clgen.layout import Operand
-from clgen.plan import Plan
+from clgen.selection import engine
+from clgen.selection.keys import device_key, problem_key
+from clgen.selection.trial import Trial
 from tuning_db import Database, Winner
 
 GOOD = {"indexing": "generic", "group_size": 32, "items_per_thread": 1, "vector_width": 1}
@@ -130,7 +130,7 @@ def test_a_far_neighbour_is_passed_over(device, store):
 
 
 def test_helper_kernels_shrink_with_the_default(device, monkeypatch):
-    monkeypatch.setattr("clgen.runtime.quirks.kernel_group_limit", lambda *arguments: 32)
+    monkeypatch.setattr("clgen.runtime.driver.quirks.kernel_group_limit", lambda *arguments: 32)
     problem = GemmProblem(*(Operand.dense(float32, shape) for shape in ((9, 2**16), (2**16, 9), (9, 9))))
     executable = engine.choose_default(device, problem).executable
     assert [launch.source.kernel_name for launch in executable.plan.launches][1:] == ["clgen_add_partials"]

@@ -6,12 +6,12 @@ import pickle
 import numpy as np
 import pytest
 
-from clgen import dtypes
-from clgen.dtypes import float16, float32, int8, int32
 from clgen.errors import ProblemError
-from clgen.expressions import apply, arithmetic, constant, element, elementary, evaluate, generate, walk, where
+from clgen.ir import dtypes
+from clgen.ir.dtypes import float16, float32, int8, int32
+from clgen.ir.expressions import apply, arithmetic, constant, element, elementary, evaluate, generate, walk, where
+from clgen.ir.layout import Operand
 from clgen.kernels.broadcast import BroadcastProblem
-from clgen.layout import Operand
 from tests.kernels.harness import run
 
 INF, NAN = math.inf, math.nan

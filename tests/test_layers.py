@@ -8,19 +8,17 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 DEVICES = ("pyopencl", "clgen.runtime")
-ABOVE_KERNELS = ("clgen.engine", "clgen.tuner", "clgen.prebuilding", "clgen.cli", "tuning_db")
+ABOVE_KERNELS = ("clgen.selection", "clgen.tuner", "clgen.cli", "tuning_db")
 FAMILIES = tuple(f"clgen.kernels.{name}" for name in ("broadcast", "reduce", "gemm", "conv", "norm"))
 
 FORBIDDEN = {
     "tuning_db": ("clgen", "torch_bridge", "torch", "pyopencl", "mako"),
     "clgen": ("torch_bridge", "torch"),
-    "clgen.dtypes": (*DEVICES, *ABOVE_KERNELS, "clgen.kernels", "clgen.device_info"),
-    "clgen.layout": (*DEVICES, *ABOVE_KERNELS, "clgen.kernels", "clgen.device_info"),
-    "clgen.expressions": (*DEVICES, *ABOVE_KERNELS, "clgen.kernels", "clgen.device_info"),
+    "clgen.ir": (*DEVICES, *ABOVE_KERNELS, "clgen.kernels"),
     "clgen.kernels": (*DEVICES, *ABOVE_KERNELS),
     "clgen.runtime": ("clgen.kernels", *ABOVE_KERNELS),
-    "clgen.children": ("pyopencl", "clgen.kernels", "clgen.tuner", "clgen.prebuilding"),
-    "clgen.prebuilding": (*FAMILIES, "pyopencl", "clgen.tuner", "clgen.cli"),
+    "clgen.children": ("pyopencl", "clgen.kernels", "clgen.tuner", "clgen.selection"),
+    "clgen.selection": ("pyopencl", "clgen.tuner", "clgen.cli"),
     "clgen.tuner": (*FAMILIES, "clgen.cli"),
     "clgen.cli": ("pyopencl", "mako", "sqlite3", "sqlite_utils"),
     "torch_bridge": ("pyopencl", "mako", "clgen.rendering", "clgen.cli", "sqlite3", "sqlite_utils"),

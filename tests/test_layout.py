@@ -6,9 +6,9 @@ import random
 import numpy as np
 import pytest
 
-from clgen.dtypes import int32
 from clgen.errors import ProblemError
-from clgen.layout import Axis, Operand, axes_of, count, merge_axes
+from clgen.ir.dtypes import int32
+from clgen.ir.layout import Axis, Operand, axes_of, count, merge_axes
 
 NAMES = ("a", "b", "c")
 

@@ -1,6 +1,6 @@
 """Importing this package registers the PyTorch device `ocl` and the module `torch.ocl`. It opens no device."""
 
-from torch_bridge import compatibility
+from torch_bridge.compat import version as compatibility
 
 compatibility.check_torch()  # first, because the other modules use torch's private names as they load
 

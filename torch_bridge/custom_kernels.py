@@ -7,11 +7,11 @@ import torch
 
 from clgen.custom import Kernel
 from clgen.custom.arrays import KINDS, ArrayKind, Launch, Results
-from clgen.dtypes import DType
 from clgen.errors import ProblemError, UnsupportedError
-from clgen.layout import ALIGNMENT, dense_strides
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ALIGNMENT, dense_strides
 from clgen.runtime import Device
-from torch_bridge import state, tensors
+from torch_bridge.device import state, tensors
 
 _SCHEMA_TYPES = {"bool": "bool", "signed": "int", "unsigned": "int", "float": "float", "complex": "complex"}
 

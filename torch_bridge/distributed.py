@@ -13,8 +13,7 @@ from torch._C._distributed_c10d import Work, _create_work_from_future  # type: i
 from torch.futures import Future
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torch_bridge import library
-from torch_bridge.patches import default_backend, dynamo, reducer
+from torch_bridge.compat import default_backend, dynamo, library, reducer
 
 # What each operator does with its leading arguments: reads them, writes them, or both.
 _USES = {

@@ -3,19 +3,22 @@
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from torch_bridge import allocation, autocast, fallback, library, ocl, state, storages, views
-from torch_bridge.patches import (
+from torch_bridge import ocl
+from torch_bridge.compat import (
     accelerator,
     backward,
     chunked_loss,
     compile_backend,
     data_parallel,
     generator,
+    library,
     pinned_memory,
-    safetensors_device,
     storage_methods,
     streams,
 )
+from torch_bridge.device import allocation, state, storages, views
+from torch_bridge.dispatch import autocast, fallback
+from torch_bridge.integrations import safetensors
 
 
 def register_device() -> None:
@@ -37,7 +40,7 @@ def register_device() -> None:
         data_parallel,
         generator,
         pinned_memory,
-        safetensors_device,
+        safetensors,
         storage_methods,
         streams,
     ):

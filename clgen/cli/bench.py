@@ -6,7 +6,7 @@ import click
 
 from clgen import tuner
 from clgen.cli import options, output
-from clgen.runtime.discovery import find_device
+from clgen.runtime.driver.discovery import find_device
 from clgen.tuner.comparison import Comparison, compare
 
 

@@ -6,7 +6,7 @@ import click
 
 from clgen.cli import options, output
 from clgen.runtime import list_devices
-from clgen.runtime.discovery import find_device
+from clgen.runtime.driver.discovery import find_device
 from clgen.runtime.memory import format_bytes
 
 

@@ -2,8 +2,8 @@
 
 import click
 
-from clgen.keys import device_key
-from clgen.runtime.discovery import find_device
+from clgen.runtime.driver.discovery import find_device
+from clgen.selection.keys import device_key
 from tuning_db import DeviceKey
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on standard output.")

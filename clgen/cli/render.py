@@ -2,9 +2,10 @@
 
 import click
 
-from clgen import dtypes, kernels
-from clgen.device_info import DeviceInfo
+from clgen import kernels
 from clgen.errors import ProblemError, UnsupportedError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
 
 
 @click.command()

@@ -9,9 +9,9 @@ import click
 from clgen.cli import options, output
 from clgen.config import config
 from clgen.errors import ClgenError
-from clgen.keys import device_key
 from clgen.report import measure_roofline, render_page
 from clgen.runtime import list_devices, open_device
+from clgen.selection.keys import device_key
 from tuning_db import Database, DatabaseError, DeviceKey
 
 

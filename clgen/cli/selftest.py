@@ -11,9 +11,9 @@ import click
 from clgen import selftest as checks
 from clgen.cli import options, output
 from clgen.cli.progress import HEARTBEAT_SECONDS
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.space import Settings, spelled
-from clgen.runtime.discovery import find_device
+from clgen.runtime.driver.discovery import find_device
 
 MOST_ROWS = 12
 PACKAGES = ("clgen-torch", "pyopencl", "numpy")

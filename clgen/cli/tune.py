@@ -10,8 +10,8 @@ from clgen.cli import options, output
 from clgen.cli.progress import ProgressDisplay, summary
 from clgen.config import config
 from clgen.kernels import FAMILY_NAMES, MAIN_FAMILY_NAMES
-from clgen.runtime.discovery import find_device
-from clgen.tuner.cost import cost
+from clgen.runtime.driver.discovery import find_device
+from clgen.selection.cost import cost
 from clgen.tuner.workloads import recorded_workload
 
 CLOSING_SECONDS = 0.5  # for the interpreter's start and end, and the table

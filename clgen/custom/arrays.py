@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from clgen import dtypes
-from clgen.dtypes import DType
 from clgen.errors import NoDeviceError, ProblemError
-from clgen.layout import ALIGNMENT, Shape
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ALIGNMENT, Shape
 from clgen.runtime import Allocation, Device, list_devices, open_device
-from clgen.runtime.discovery import find_device
+from clgen.runtime.driver.discovery import find_device
 
 Launch = Callable[[Sequence[int]], None]
 Results = Sequence[tuple[DType, Shape]]

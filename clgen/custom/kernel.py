@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from clgen import engine
 from clgen.custom import tuning
 from clgen.custom.arrays import KINDS, ArrayKind, Results
 from clgen.custom.definition import Definition
 from clgen.custom.problem import CustomProblem
 from clgen.custom.verification import verify
-from clgen.dtypes import DType
 from clgen.errors import ClgenError, ProblemError, VerificationError
+from clgen.ir.dtypes import DType
 from clgen.runtime import Device, Executable
+from clgen.selection import engine
 from tuning_db import DatabaseError
 
 CACHE_SIZE = 1024  # a program whose shapes never repeat must not grow without end

@@ -13,14 +13,14 @@ import numpy as np
 
 from clgen.custom.definition import Definition
 from clgen.custom.signature import Parameter
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType, Number
 from clgen.errors import ProblemError
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType, Number
+from clgen.ir.layout import Array, Operand, ceil_div
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
 from clgen.kernels.space import Grid, Settings, Space, in_order
-from clgen.layout import Array, Operand, ceil_div
-from clgen.plan import Plan
 
 ROUNDINGS = 128
 # What the sizes shrink to in turn: odd, tiny, and ragged multiples of 16 for kernels that allow only whole vectors.

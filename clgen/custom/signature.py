@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clgen import dtypes
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
 
 _NAME = r"[A-Za-z][A-Za-z0-9_]*"
 _SIGNATURE = re.compile(rf"\s*({_NAME})\s*\((.*?)\)\s*->(.+)", re.DOTALL)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from clgen import engine
 from clgen.custom.problem import CustomProblem
 from clgen.errors import ClgenError, VerificationError
-from clgen.keys import device_key, problem_key
 from clgen.runtime import Device
+from clgen.selection import engine
+from clgen.selection.keys import device_key, problem_key
 from tuning_db import Origin
 
 

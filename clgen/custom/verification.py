@@ -5,11 +5,11 @@ import re
 
 import numpy as np
 
-from clgen import engine
 from clgen.custom.problem import CustomProblem
 from clgen.errors import ProblemError, VerificationError
 from clgen.kernels.space import spelled
 from clgen.runtime import Device
+from clgen.selection import engine
 
 
 def verify(device: Device, problem: CustomProblem) -> None:

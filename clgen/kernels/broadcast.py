@@ -4,19 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, counter, element, evaluate, scalar, walk, where
-from clgen.expressions.nodes import check_leaves, operators_in, scalar_dtypes, summary
-from clgen.kernels import counters
-from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
-from clgen.kernels.sizing import SMALL, group_size_up_to
-from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.kernels.views import View
-from clgen.layout import (
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, counter, element, evaluate, scalar, walk, where
+from clgen.ir.expressions.nodes import check_leaves, operators_in, scalar_dtypes, summary
+from clgen.ir.layout import (
     ALIGNMENT,
     Array,
     Axis,
@@ -29,7 +23,13 @@ from clgen.layout import (
     merge_axes,
     related_shape,
 )
-from clgen.plan import Plan
+from clgen.ir.plan import Plan
+from clgen.kernels import counters
+from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
+from clgen.kernels.sizing import SMALL, group_size_up_to
+from clgen.kernels.space import Grid, Settings, Space, powers_of_two
+from clgen.kernels.views import View
 
 
 @dataclass(frozen=True)

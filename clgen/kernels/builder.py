@@ -7,15 +7,16 @@ from typing import Any
 
 from mako.template import Template
 
-from clgen import dtypes, rendering
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType, Number
+from clgen import rendering
 from clgen.errors import DeviceLimitError, UnsupportedError
-from clgen.expressions import generate
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType, Number
+from clgen.ir.expressions import generate
+from clgen.ir.layout import Axis, Operand
+from clgen.ir.plan import Argument, Constant, FaultFlag, Launch, Pointer, Scalar, Source
 from clgen.kernels import vectors
 from clgen.kernels.gathering import gather
-from clgen.layout import Axis, Operand
-from clgen.plan import Argument, Constant, FaultFlag, Launch, Pointer, Scalar, Source
 
 # Positions run past the end by up to a group's share of the work, and must not overflow there.
 NARROW_INDEX_LIMIT = 2**31 - 2**24

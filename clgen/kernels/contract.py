@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from clgen import rendering
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import ALL, DType, Number
-from clgen.expressions.evaluation import convert
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import ALL, DType, Number
+from clgen.ir.expressions.evaluation import convert
+from clgen.ir.layout import Array, Operand
+from clgen.ir.plan import Plan
 from clgen.kernels.space import Settings, Space
-from clgen.layout import Array, Operand
-from clgen.plan import Plan
 
 _LARGE_SIDE, _LARGE = 2048, 2**22  # beyond these, a side and a whole problem run alike
 

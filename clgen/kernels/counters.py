@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clgen.errors import ProblemError
-from clgen.layout import Shape
+from clgen.ir.layout import Shape
 
 
 def check(counters: Sequence[Shape], shape: Shape) -> None:

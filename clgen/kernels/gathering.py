@@ -6,8 +6,8 @@ Vectors serve rather than a struct, because compilers pass that in memory.
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from clgen.layout import next_power_of_two
-from clgen.plan import Constant
+from clgen.ir.layout import next_power_of_two
+from clgen.ir.plan import Constant
 
 _WORD_BYTES = 4
 _LANES = 16

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, accumulated, element, scalar
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, accumulated, element, scalar
+from clgen.ir.layout import Array, Axis, Operand, axes_of
+from clgen.ir.plan import Plan
 from clgen.kernels.contract import Family, Problem, ShapeClass
 from clgen.kernels.product import algorithms, matrix_vector
 from clgen.kernels.product.contraction import Contraction, epilogue_or_sum, name_operands
 from clgen.kernels.product.problem import ProductProblem
 from clgen.kernels.space import Settings, Space
-from clgen.layout import Array, Axis, Operand, axes_of
-from clgen.plan import Plan
 
 
 @dataclass(frozen=True)

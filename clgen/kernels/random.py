@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType, Number
 from clgen.errors import ProblemError
-from clgen.expressions import counter, element, scalar, substitute
-from clgen.expressions import random_distributions as distributions
-from clgen.expressions.nodes import operators_in
-from clgen.expressions.random import WORDS_PER_BLOCK
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType, Number
+from clgen.ir.expressions import counter, element, scalar, substitute
+from clgen.ir.expressions import random_distributions as distributions
+from clgen.ir.expressions.nodes import operators_in
+from clgen.ir.expressions.random import WORDS_PER_BLOCK
+from clgen.ir.layout import Operand, dense_strides
+from clgen.ir.plan import Plan
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.contract import Family, Problem, Sample
 from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Settings
-from clgen.layout import Operand, dense_strides
-from clgen.plan import Plan
 
 # A random problem's first two scalars are the seed and the offset.
 DRAW = distributions.Draw(scalar(0, dtypes.uint64), scalar(1, dtypes.uint64), counter(0).cast(dtypes.uint64))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from clgen.errors import ProblemError
-from clgen.layout import Axis, Operand, Shape, axes_of, merge_axes, related_shape
+from clgen.ir.layout import Axis, Operand, Shape, axes_of, merge_axes, related_shape
 
 
 def check_dimension(shape: Shape, dimension: int) -> None:

@@ -1,9 +1,9 @@
 """The sizes of work-groups and vectors, and the thresholds, that the families' spaces and defaults share."""
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ALIGNMENT, previous_power_of_two
 from clgen.kernels.space import powers_of_two
-from clgen.layout import ALIGNMENT, previous_power_of_two
 
 SMALL = 2**14  # elements; below this a launch costs more than its work, so what counts is sharing builds
 BUSY_UNIT = 1024  # the work-items that a GPU's compute unit needs to hide the latency of memory

@@ -5,8 +5,8 @@ They go through aligned vector pointers, because `vload4` promises no alignment 
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from clgen.dtypes import DType
-from clgen.layout import ALIGNMENT, Axis, Operand, dividing_width
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ALIGNMENT, Axis, Operand, dividing_width
 
 
 def usable_width(operand: Operand, view: str, along: Axis, others: Iterable[Axis], limit: int) -> int:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from clgen import dtypes
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Axis, Operand
 from clgen.kernels import vectors
 from clgen.kernels.builder import KernelBuilder
-from clgen.layout import Axis, Operand
 
 
 @dataclass(frozen=True)

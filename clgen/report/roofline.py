@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from clgen import dtypes
+from clgen.ir import dtypes
+from clgen.ir.layout import previous_power_of_two
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.sizing import default_group_size, register_floats
-from clgen.layout import previous_power_of_two
-from clgen.plan import Plan
 from clgen.runtime import Device
 from tuning_db import Roofline
 

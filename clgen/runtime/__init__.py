@@ -1,7 +1,7 @@
 """OpenCL devices: finding them, their memory, building kernels and launching plans."""
 
 from clgen.runtime.device import Device, open_device
-from clgen.runtime.discovery import list_devices
+from clgen.runtime.driver.discovery import list_devices
 from clgen.runtime.executable import Executable
 from clgen.runtime.markers import Marker
 from clgen.runtime.memory import MemoryPool

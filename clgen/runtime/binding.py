@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 
 from clgen.errors import ClgenError, DeviceLimitError, ProblemError
-from clgen.plan import Constant, FaultFlag, Launch, Plan, Pointer, Scalar
-from clgen.runtime import eventless, quirks
+from clgen.ir.plan import Constant, FaultFlag, Launch, Plan, Pointer, Scalar
+from clgen.runtime import eventless
+from clgen.runtime.driver import quirks
 from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK, format_bytes
 from clgen.runtime.stream import driver_error
 

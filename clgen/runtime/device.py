@@ -8,12 +8,12 @@ import weakref
 import numpy as np
 import pyopencl as cl
 
-from clgen.device_info import DeviceInfo
 from clgen.errors import NoDeviceError, ProblemError
-from clgen.plan import Plan, Source
-from clgen.runtime import forking
-from clgen.runtime.builder import Builder
-from clgen.runtime.discovery import find_device
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.plan import Plan, Source
+from clgen.runtime.driver import forking
+from clgen.runtime.driver.builder import Builder
+from clgen.runtime.driver.discovery import find_device
 from clgen.runtime.executable import Executable
 from clgen.runtime.faults import FaultWord
 from clgen.runtime.markers import Marker

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
-from clgen.plan import Plan
+from clgen.ir.plan import Plan
 from clgen.runtime.batch import Batch, enqueue_all
 from clgen.runtime.binding import Step, can_fault, launches_with_work
 from clgen.runtime.shelves import Allocation

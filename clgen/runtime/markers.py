@@ -5,7 +5,7 @@ import time
 import pyopencl as cl
 
 from clgen.errors import ProblemError
-from clgen.runtime import forking
+from clgen.runtime.driver import forking
 from clgen.runtime.profiling import Profiler
 from clgen.runtime.stream import Stream, reports_driver_errors
 

@@ -14,9 +14,9 @@ from operator import attrgetter
 
 import pyopencl as cl
 
-from clgen.device_info import DeviceInfo
 from clgen.errors import OutOfMemoryError, ProblemError
-from clgen.runtime import exhaustion, forking, quirks
+from clgen.ir.device_info import DeviceInfo
+from clgen.runtime.driver import exhaustion, forking, quirks
 from clgen.runtime.recurrence import Recurrence
 from clgen.runtime.shelves import Allocation, Shelf, Usage
 from clgen.runtime.stream import Stream

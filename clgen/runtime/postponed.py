@@ -6,9 +6,9 @@ from typing import Any
 
 import pyopencl as cl
 
-from clgen.plan import Plan
-from clgen.runtime import forking
+from clgen.ir.plan import Plan
 from clgen.runtime.device import Device
+from clgen.runtime.driver import forking
 from clgen.runtime.executable import Executable
 from clgen.runtime.stream import reports_driver_errors
 

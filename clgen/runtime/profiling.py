@@ -14,9 +14,9 @@ from typing import Any
 
 import pyopencl as cl
 
-from clgen.device_info import DeviceInfo
-from clgen.plan import Launch
-from clgen.runtime import forking, quirks
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.plan import Launch
+from clgen.runtime.driver import forking, quirks
 from clgen.runtime.stream import Stream, reports_driver_errors
 
 _DIRECTIONS = {"write": "host to device", "read": "device to host", "copy": "device to device"}

@@ -7,7 +7,7 @@ from typing import Any
 import pyopencl as cl
 from pyopencl import enqueue_nd_range_kernel
 
-from clgen.plan import Plan
+from clgen.ir.plan import Plan
 from clgen.runtime.binding import UNBOUND, Step, can_fault, launches_with_work, pack_offset
 from clgen.runtime.device import Device
 from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK

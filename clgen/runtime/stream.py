@@ -11,9 +11,9 @@ import pyopencl as cl
 from pyopencl import _cl  # enqueue_copy spends microseconds on choosing among the three functions used here
 
 from clgen.errors import ClgenError
-from clgen.runtime import exhaustion, forking
 from clgen.runtime.backlog import Backlog
 from clgen.runtime.batch import Batch, enqueue_all
+from clgen.runtime.driver import exhaustion, forking
 
 COMMANDS_PER_FLUSH = 16  # some drivers start nothing until they are flushed
 FLUSHES_AHEAD = 64

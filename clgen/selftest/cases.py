@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from clgen import dtypes, kernels
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen import kernels
 from clgen.errors import ProblemError, UnsupportedError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
 from clgen.kernels.contract import Family, Problem
-from clgen.tuner.cost import cost
+from clgen.selection.cost import cost
 
 MOST_USED = (dtypes.float32, dtypes.bfloat16, dtypes.float16, dtypes.int64, dtypes.float64, dtypes.bool_)
 # By `cost`. numpy would take many seconds over a heavier problem, so only its variations run, with its settings.

@@ -4,14 +4,14 @@ import contextlib
 import time
 from dataclasses import replace
 
-from clgen import engine
 from clgen.errors import ClgenError, DeviceLimitError, VerificationError
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
-from clgen.keys import device_key, problem_key
+from clgen.selection import engine
+from clgen.selection.cost import cost
+from clgen.selection.keys import device_key, problem_key
 from clgen.selftest.cases import Case
 from clgen.selftest.results import Failure, Skipped
-from clgen.tuner.cost import cost
 from clgen.tuner.runner import Failed, Runner
 from tuning_db import DatabaseError, Measurement, Status
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from clgen.children.process import Stopped
-from clgen.device_info import DeviceInfo
 from clgen.errors import ClgenError, ProblemError
+from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.space import Settings
 from clgen.selftest.cases import Case
 from clgen.selftest.examination import Examiner

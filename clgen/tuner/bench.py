@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from clgen import engine
-from clgen.checking import Trial
 from clgen.errors import ClgenError
+from clgen.ir.layout import ceil_div
+from clgen.ir.plan import Plan, Scalar
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
-from clgen.layout import ceil_div
-from clgen.plan import Plan, Scalar
 from clgen.runtime import Allocation, Executable, open_device
+from clgen.selection import engine
+from clgen.selection.trial import Trial
 from clgen.tuner import timing
 from clgen.tuner.inspection import Inspector
 from clgen.tuner.strategies import Key, key_of

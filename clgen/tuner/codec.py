@@ -14,11 +14,11 @@ from functools import cache
 from numbers import Integral
 from typing import Any
 
-from clgen import dtypes
-from clgen.dtypes import DType, Number
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, apply, constant, walk, where
-from clgen.expressions.nodes import LEAVES
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType, Number
+from clgen.ir.expressions import Expression, apply, constant, walk, where
+from clgen.ir.expressions.nodes import LEAVES
 
 MAX_ITEMS = 4096  # of a list, and so of an expression's steps and leaves
 INTEGERS = range(-(2**63), 2**63)

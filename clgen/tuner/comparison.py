@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from statistics import median
 
-from clgen import engine
 from clgen.errors import VerificationError
 from clgen.kernels.contract import Problem
 from clgen.runtime import open_device
+from clgen.selection import engine
 from clgen.tuner.bench import Bench
 
 

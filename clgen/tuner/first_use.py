@@ -4,12 +4,12 @@ import threading
 import warnings
 from pathlib import Path
 
-from clgen import engine
 from clgen.errors import ClgenError
 from clgen.kernels.contract import Problem
-from clgen.keys import device_key, problem_key
 from clgen.runtime import Device
-from clgen.tuner.cost import cost
+from clgen.selection import engine
+from clgen.selection.cost import cost
+from clgen.selection.keys import device_key, problem_key
 from clgen.tuner.session import tune
 from clgen.tuner.sharing import worker_count
 from tuning_db import DatabaseError, DatabaseWarning

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.checking import GuardedBuffer, Trial
+from clgen.ir import dtypes
+from clgen.ir.layout import Array, ceil_div
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.sizing import group_size_up_to
-from clgen.layout import Array, ceil_div
-from clgen.plan import Plan
 from clgen.runtime import Allocation, Device, Executable
+from clgen.selection.trial import GuardedBuffer, Trial
 
 
 @dataclass(frozen=True)

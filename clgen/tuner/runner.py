@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from clgen.children.process import Child, ChildLost
-from clgen.device_info import DeviceInfo
 from clgen.errors import ClgenError, OutOfMemoryError
+from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
 from clgen.tuner.search import Search

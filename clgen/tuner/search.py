@@ -5,11 +5,11 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterable
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
-from clgen.keys import device_key, problem_key
-from clgen.tuner.cost import cost
+from clgen.selection.cost import cost
+from clgen.selection.keys import device_key, problem_key
 from clgen.tuner.results import Report
 from clgen.tuner.strategies import Key, Strategy, StrategyFactory, key_of
 from clgen.tuner.timing import MARGIN

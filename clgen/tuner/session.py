@@ -11,7 +11,7 @@ from clgen.children.process import Stopped
 from clgen.config import config
 from clgen.errors import ClgenError, ProblemError
 from clgen.kernels.contract import Problem
-from clgen.runtime.discovery import find_device
+from clgen.runtime.driver.discovery import find_device
 from clgen.tuner.results import Progress, Report
 from clgen.tuner.runner import Deadlines, Runner
 from clgen.tuner.schedule import Schedule

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from clgen.children.process import usable_cores
-from clgen.device_info import DeviceInfo
 from clgen.errors import OutOfMemoryError
+from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.contract import Problem
 
 GIB = 2**30

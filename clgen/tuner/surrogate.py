@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from clgen.ir.layout import Array
 from clgen.kernels.space import Settings, Space
-from clgen.layout import Array
 
 MAX_POINTS = 192  # fitting is cubic, and must stay far cheaper than a build
 NOISE = 0.02

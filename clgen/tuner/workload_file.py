@@ -13,7 +13,7 @@ import filelock
 from clgen import kernels
 from clgen.errors import ClgenError, ProblemError
 from clgen.kernels.contract import Problem
-from clgen.keys import problem_key
+from clgen.selection.keys import problem_key
 from clgen.tuner import codec
 from tuning_db import FormatError, read_json_lines, replacing
 

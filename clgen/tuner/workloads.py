@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from clgen import dtypes, kernels
-from clgen.device_info import DeviceInfo
+from clgen import kernels
 from clgen.errors import ProblemError, UnsupportedError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.contract import Problem
-from clgen.tuner.cost import cost
+from clgen.selection.cost import cost
 from clgen.tuner.workload_file import read_workload
 
 

@@ -6,7 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from torch_bridge import tensors, transfers
+from torch_bridge.device import tensors, transfers
 
 
 def upload(host):

@@ -16,7 +16,8 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 from tests.bridge.compare import DEVICE, randn
-from torch_bridge import autocast, library
+from torch_bridge.compat import library
+from torch_bridge.dispatch import autocast
 
 aten = torch.ops.aten
 LOW = (torch.bfloat16, torch.float16)

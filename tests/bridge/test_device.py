@@ -5,7 +5,8 @@ from clgen.config import config
 from clgen.errors import NoDeviceError
 from clgen.runtime import list_devices
 from tests.bridge.device_helpers import run_program
-from torch_bridge import compatibility, library
+from torch_bridge.compat import library
+from torch_bridge.compat import version as compatibility
 
 
 def test_devices_are_the_rows_of_the_listing():
@@ -99,7 +100,7 @@ def test_a_guest_changes_nothing_until_it_is_imported_and_opens_nothing_then(tmp
         assert not hasattr(torch, "ocl") and not {"torch_bridge", "clgen", "pyopencl"} & set(sys.modules)
 
         from tests.bridge.device_helpers import upload, values
-        from clgen.runtime import forking
+        from clgen.runtime.driver import forking
         torch.manual_seed(0), torch.ocl.synchronize(), torch.ocl.empty_cache(), torch.accelerator.synchronize()
         assert torch.ocl.memory_allocated() == 0 and torch.ocl.current_stream().query() and torch.Event().query()
         assert on_the_cpu() == before
@@ -160,7 +161,7 @@ def test_second_device_trains_and_is_the_only_one():
         pytest.skip("needs two devices, or PoCL, which can offer two")
     program = """
         import copy, io, pytest, torch, torch_bridge
-        from torch_bridge import state
+        from torch_bridge.device import state
         second = torch.device("ocl:1")
         with torch.ocl.device(1):
             assert torch.accelerator.current_device_index() == 1

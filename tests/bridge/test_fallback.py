@@ -7,8 +7,8 @@ import torch
 
 from clgen.config import config
 from tests.bridge.device_helpers import upload, values
-from torch_bridge import transfers
-from torch_bridge.fallback import run_on_cpu
+from torch_bridge.device import transfers
+from torch_bridge.dispatch.fallback import run_on_cpu
 
 aten = torch.ops.aten
 cpu_only = torch.library.Library("fallback_tests", "DEF")

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
 from tests.bridge.compare import DEVICE, OnHost, compare, compare_errors, randn
-from torch_bridge.operators.machinery import launching
+from torch_bridge.dispatch import launching
 
 SHAPES = [(3, 5), (), (0, 2), (4099,), (2, 3, 4, 5)]
 

@@ -8,8 +8,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from clgen.errors import ProblemError
 from tests.bridge.compare import DEVICE
-from torch_bridge import state
-from torch_bridge.operators.machinery import calls, computed, launching, planned, program
+from torch_bridge.device import state
+from torch_bridge.dispatch import calls, computed, launching, planned, program
 
 
 @pytest.fixture

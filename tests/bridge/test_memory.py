@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from clgen import dtypes
 from clgen.errors import ProblemError, UnsupportedError
+from clgen.ir import dtypes
 from clgen.runtime.memory import size_class
 from tests.bridge.device_helpers import upload, values
-from torch_bridge import state, tensors, transfers
+from torch_bridge.device import state, tensors, transfers
 
 STORABLE = [getattr(torch, dtype.name) for dtype in dtypes.ALL] + [torch.float8_e4m3fn, torch.bits16]
 

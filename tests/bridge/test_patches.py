@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from tests.bridge.device_helpers import run_program, upload, values
-from torch_bridge import state, storages
-from torch_bridge.patches import storage_pointer
+from torch_bridge.compat import storage_pointer
+from torch_bridge.device import state, storages
 
 
 def contents(storage):

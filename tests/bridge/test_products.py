@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.bridge.compare import compare, compare_errors, randn
-from torch_bridge.operators.machinery import launching
+from torch_bridge.dispatch import launching
 
 CLOSE = {"rtol": 1e-5, "atol": 3e-5}
 

@@ -8,7 +8,7 @@ import torch
 
 import torch_bridge as pytorch_ocl
 from clgen.errors import NoDeviceError
-from torch_bridge import state
+from torch_bridge.device import state
 from torch_bridge.profiling.records import DeviceActivity, parse_label
 from torch_bridge.profiling.table import table
 

@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
 from tests.bridge.compare import DEVICE, compare, compare_errors, randn
-from torch_bridge import generators
-from torch_bridge.patches.generator import stand_in_class
+from torch_bridge.compat.generator import stand_in_class
+from torch_bridge.device import generators
 
 aten = torch.ops.aten
 COUNT = 40_000

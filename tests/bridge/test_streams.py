@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from clgen.errors import NoDeviceError
-from torch_bridge import state
+from torch_bridge.device import state
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.bridge.device_helpers import upload
-from torch_bridge import transfers
+from torch_bridge.device import transfers
 
 VIEWS = {
     "view": lambda x: x.view(6, 4),

@@ -11,14 +11,14 @@ from clgen import kernels
 from clgen.cli.group import clgen
 from clgen.config import config
 from clgen.kernels import broadcast
-from clgen.keys import device_key, problem_key
+from clgen.selection.keys import device_key, problem_key
 from clgen.tuner.bench import Bench
 from tests.tuner.faulty import Doubling
 from tuning_db import Database, DeviceKey, Measurement, Status, Winner
 
 LATER_PROCESS = """
-from clgen import engine
-from clgen.checking import Trial
+from clgen.selection import engine
+from clgen.selection.trial import Trial
 from clgen.runtime import open_device
 from tests.tuner.faulty import Doubling
 

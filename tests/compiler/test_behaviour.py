@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from tests.bridge.compare import randn
-from torch_bridge import state
+from torch_bridge.device import state
 
 
 def on_device(*shape, seed=0):

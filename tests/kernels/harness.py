@@ -3,8 +3,8 @@
 import random
 from dataclasses import replace
 
-from clgen.checking import Trial
 from clgen.kernels.contract import Sample
+from clgen.selection.trial import Trial
 
 
 def prepare(device, problem, settings=None):

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from clgen import dtypes
-from clgen.checking import Trial
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Operand
 from clgen.kernels.attention import FAMILY, AttentionBackwardProblem, AttentionProblem
-from clgen.layout import Operand
+from clgen.selection.trial import Trial
 from tests.kernels.harness import as_gpu, check, check_as_gpu
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import float16, float32, int8, int32, int64
 from clgen.errors import DeviceLimitError, ProblemError
-from clgen.expressions import counter, element, scalar, where
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import float16, float32, int8, int32, int64
+from clgen.ir.expressions import counter, element, scalar, where
+from clgen.ir.layout import Operand
 from clgen.kernels.broadcast import BroadcastProblem
-from clgen.layout import Operand
 from tests.kernels.harness import check, prepare, run
 
 X, Y = element(0, float32), element(1, float32)

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from clgen import dtypes, kernels
-from clgen.device_info import DeviceInfo
+from clgen import kernels
 from clgen.errors import UnsupportedError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
 from clgen.kernels import builder, family
 from tests.kernels.harness import check, draw
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clgen.checking import Trial
-from clgen.dtypes import float32
 from clgen.errors import ProblemError
+from clgen.ir.dtypes import float32
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Sample
 from clgen.kernels.conv import FAMILY, Geometry
 from clgen.kernels.conv.catalog import dense
-from clgen.layout import Operand
+from clgen.selection.trial import Trial
 from tests.kernels.harness import as_gpu, check, check_as_gpu, run
 
 DIRECTIONS = ("forward", "data", "weight")

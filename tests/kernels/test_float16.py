@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
-from clgen import dtypes, kernels
-from clgen.checking import Trial
-from clgen.expressions import element
+from clgen import kernels
+from clgen.ir import dtypes
+from clgen.ir.expressions import element
+from clgen.ir.layout import Operand
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.contract import Sample
-from clgen.layout import Operand
+from clgen.selection.trial import Trial
 from tests.kernels.harness import check, prepare
 
 EVERY_FLOAT16 = np.arange(2**16, dtype=np.uint16).view(np.float16)

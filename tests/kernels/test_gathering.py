@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from mako.template import Template
 
-from clgen import dtypes
+from clgen.ir import dtypes
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
-from clgen.plan import Plan
 from tests.runtime.plans import download
 
 STORE = Template("% for at, name in enumerate(names):\noutput[${at}] = ${name};\n% endfor")

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clgen import dtypes
-from clgen.checking import Trial
-from clgen.dtypes import float16, float32, int8, int64
 from clgen.errors import ProblemError
-from clgen.expressions import accumulated, apply, element, scalar
+from clgen.ir import dtypes
+from clgen.ir.dtypes import float16, float32, int8, int64
+from clgen.ir.expressions import accumulated, apply, element, scalar
+from clgen.ir.layout import Operand
 from clgen.kernels.gemm import FAMILY, GemmProblem
 from clgen.kernels.space import Space
-from clgen.layout import Operand
+from clgen.selection.trial import Trial
 from tests.kernels.harness import as_gpu, check, check_as_gpu, run
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from clgen import dtypes
+from clgen.ir import dtypes
 from clgen.kernels import family
 from tests.kernels.harness import check_as_gpu
 

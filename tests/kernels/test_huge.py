@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from clgen.dtypes import float16, int64, uint8
-from clgen.expressions import element
+from clgen.ir.dtypes import float16, int64, uint8
+from clgen.ir.expressions import element
+from clgen.ir.layout import Operand
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.conv import Geometry
 from clgen.kernels.conv.catalog import dense as convolution
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.norm import NormProblem, SoftmaxProblem
 from clgen.kernels.reduce import ReduceProblem
-from clgen.layout import Operand
 from tests.kernels.harness import prepare
 
 pytestmark = pytest.mark.sweep

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clgen import dtypes
-from clgen.checking import Trial
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Sample
 from clgen.kernels.index import ClassLossProblem, GatherProblem, ScatterProblem, scatter_plans
-from clgen.layout import Operand
+from clgen.selection.trial import Trial
 from tests.kernels.harness import check, prepare
 
 ALGORITHMS = ["parallel", "serial", "sorted"]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clgen import dtypes, engine
-from clgen.checking import Trial
-from clgen.device_info import DeviceInfo
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Operand
 from clgen.kernels import family
 from clgen.kernels.contract import Sample
 from clgen.kernels.conv import Geometry
@@ -16,8 +16,9 @@ from clgen.kernels.conv.catalog import dense
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.product import matrix
 from clgen.kernels.space import Space
-from clgen.layout import Operand
 from clgen.runtime import Device, ptx
+from clgen.selection import engine
+from clgen.selection.trial import Trial
 
 HOPPER = DeviceInfo(matrix_unit="hopper", compute_units=132, max_group_size=1024, local_memory=49152)
 SMALLEST = matrix.Teams("split", 1, 1, 64, 2, 0).settings()

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clgen.checking import Trial
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import bfloat16, float16, float32, int32
 from clgen.errors import ProblemError
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import bfloat16, float16, float32, int32
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Sample
 from clgen.kernels.norm import NormProblem, SoftmaxProblem
 from clgen.kernels.norm.examples import affine_norm, backward_of, batch_norm
-from clgen.layout import Operand
+from clgen.selection.trial import Trial
 from tests.kernels.harness import check, prepare, run
 
 GPU = DeviceInfo(compute_units=132, max_group_size=1024, local_memory=49152)

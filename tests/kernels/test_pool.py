@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Operand
 from clgen.kernels.pool import PoolBackwardProblem, PoolProblem, pooled_size
 from clgen.kernels.pool.windows import Windows
-from clgen.layout import Operand
 from tests.kernels.harness import check, run
 
 NAN, INF = math.nan, math.inf

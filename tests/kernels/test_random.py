@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from clgen import dtypes
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, apply, element, evaluate, scalar
-from clgen.expressions import random_distributions as distributions
+from clgen.ir import dtypes
+from clgen.ir.expressions import Expression, apply, element, evaluate, scalar
+from clgen.ir.expressions import random_distributions as distributions
+from clgen.ir.layout import Operand
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.random import DRAW, RandomProblem
 from clgen.kernels.sizing import SMALL
-from clgen.layout import Operand
 from tests.kernels.harness import run
 
 # Random123's known answers for philox4x32-10: counter, key, result.

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import float32, int64
 from clgen.errors import ProblemError
-from clgen.expressions import accumulated, counter, element
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import float32, int64
+from clgen.ir.expressions import accumulated, counter, element
+from clgen.ir.layout import Operand
 from clgen.kernels.reduce import FAMILY, ReduceProblem
-from clgen.layout import Operand
 from tests.kernels.harness import check, prepare, run
 
 INF, NAN = math.inf, math.nan

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from clgen import dtypes
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.layout import Operand
 from clgen.kernels import family
 from clgen.kernels.ragged import BagProblem
 from clgen.kernels.resample import InterpolationProblem, PaddingProblem
-from clgen.layout import Operand
 from tests.kernels.harness import check_as_gpu, run
 
 

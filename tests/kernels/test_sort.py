@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from clgen import dtypes
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.layout import Operand
 from clgen.kernels.sort import SortProblem
-from clgen.layout import Operand
 from tests.kernels.harness import as_gpu, check_as_gpu, run
 
 sweep = pytest.mark.sweep

@@ -10,7 +10,7 @@ import torch
 
 from tests.opinfo import entries, expected, summary
 from tests.opinfo.outcomes import Status, read_outcomes
-from torch_bridge import library
+from torch_bridge.compat import library
 
 PAGE = """# Operators
 

@@ -4,16 +4,17 @@ import os
 import random
 from dataclasses import replace
 
-from clgen import dtypes, kernels
-from clgen.device_info import DeviceInfo
-from clgen.expressions import apply, element
-from clgen.expressions.table import OPERATORS
+from clgen import kernels
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions import apply, element
+from clgen.ir.expressions.table import OPERATORS
+from clgen.ir.layout import Operand
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.product.matrix import Teams
 from clgen.kernels.space import Space
-from clgen.layout import Operand
-from clgen.tuner.cost import cost
+from clgen.selection.cost import cost
 
 # TEST_FAMILIES=gemm,conv narrows a run, and TEST_SEED=1 draws other settings.
 FAMILY_NAMES = os.environ["TEST_FAMILIES"].split(",") if "TEST_FAMILIES" in os.environ else kernels.FAMILY_NAMES

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from clgen import dtypes, kernels
-from clgen.device_info import DeviceInfo
+from clgen import kernels
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
 from tests.portability import catalog
 
 pytestmark = [pytest.mark.sweep, pytest.mark.parametrize("chip", ["gfx900", "gfx1030"])]

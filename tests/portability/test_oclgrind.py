@@ -10,11 +10,13 @@ import pyopencl as cl
 import pytest
 from mako.template import Template
 
-from clgen import checking, dtypes, kernels
-from clgen.checking import Trial
+from clgen import kernels
+from clgen.ir import dtypes
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
-from clgen.plan import Plan
 from clgen.runtime import Device
+from clgen.selection import trial as checking
+from clgen.selection.trial import Trial
 from tests.portability import catalog
 
 pytestmark = pytest.mark.sweep

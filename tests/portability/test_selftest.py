@@ -7,14 +7,16 @@ from dataclasses import replace
 import pytest
 from click.testing import CliRunner
 
-from clgen import dtypes, engine, kernels, selftest
-from clgen.checking import Trial
+from clgen import kernels, selftest
 from clgen.cli.group import clgen
 from clgen.config import config
-from clgen.device_info import DeviceInfo
 from clgen.errors import VerificationError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.contract import Family
-from clgen.keys import device_key, problem_key
+from clgen.selection import engine
+from clgen.selection.keys import device_key, problem_key
+from clgen.selection.trial import Trial
 from clgen.tuner.runner import Deadlines
 from tests.tuner.faulty import Doubling
 from tuning_db import Status, Winner

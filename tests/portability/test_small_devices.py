@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from clgen import dtypes, engine, kernels
-from clgen.checking import Trial
+from clgen import kernels
 from clgen.errors import DeviceLimitError
+from clgen.ir import dtypes
 from clgen.runtime import Device
+from clgen.selection import engine
+from clgen.selection.trial import Trial
 from tests.portability import catalog
 
 LIMITS = {

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 from clgen.cli.group import clgen
 from clgen.config import config
-from clgen.keys import device_key
 from clgen.report import charts, summary
+from clgen.selection.keys import device_key
 from tuning_db import Database, DatabaseWarning, DeviceKey, Measurement, ProblemKey, Status, Winner
 
 GPU = DeviceKey("Absent GPU", "1.0", "")

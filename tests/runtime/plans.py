@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from clgen.plan import Constant, FaultFlag, Launch, Plan, Pointer, Scalar, Source
+from clgen.ir.plan import Constant, FaultFlag, Launch, Plan, Pointer, Scalar, Source
 from clgen.runtime import Device
-from clgen.runtime.discovery import find_device
+from clgen.runtime.driver.discovery import find_device
 
 SCALE = Source(
     "scale",

@@ -8,10 +8,10 @@ import pytest
 
 from clgen.config import config
 from clgen.errors import BuildError
-from clgen.plan import Launch, Plan, Source
-from clgen.runtime import disk_cache, quirks
-from clgen.runtime.build_log import first_error
-from clgen.runtime.builder import Builder
+from clgen.ir.plan import Launch, Plan, Source
+from clgen.runtime.driver import disk_cache, quirks
+from clgen.runtime.driver.build_log import first_error
+from clgen.runtime.driver.builder import Builder
 from tests.runtime.plans import SCALE, download, private_device, scale_plan, upload
 
 KEY = "ab" * 32

@@ -5,7 +5,8 @@ import pytest
 
 from clgen.config import config
 from clgen.errors import NoDeviceError
-from clgen.runtime import discovery, list_devices, open_device, quirks
+from clgen.runtime import list_devices, open_device
+from clgen.runtime.driver import discovery, quirks
 
 NVIDIA = {
     "vendor": "NVIDIA Corporation",

@@ -8,8 +8,9 @@ import pyopencl as cl
 import pytest
 
 from clgen.errors import DeviceLimitError, ProblemError
-from clgen.plan import Constant, Launch, Plan, Pointer, Source
-from clgen.runtime import quirks, stream
+from clgen.ir.plan import Constant, Launch, Plan, Pointer, Source
+from clgen.runtime import stream
+from clgen.runtime.driver import quirks
 from tests.runtime.plans import (
     SCALE,
     check_plan,

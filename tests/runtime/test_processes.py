@@ -73,7 +73,8 @@ def test_a_process_with_no_writable_home_runs_and_exits_with_work_in_flight(tmp_
 def test_processes_that_build_one_kernel_at_once_share_the_cache(tmp_path):
     script = """
         import numpy as np
-        from clgen.runtime import open_device, quirks
+        from clgen.runtime import open_device
+        from clgen.runtime.driver import quirks
         from tests.runtime.plans import download, scale_plan, upload
 
         quirks.keeps_own_build_cache = lambda info: False

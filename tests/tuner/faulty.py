@@ -5,13 +5,13 @@ from pathlib import Path
 
 from mako.template import Template
 
-from clgen import dtypes
 from clgen.errors import DeviceLimitError
+from clgen.ir import dtypes
+from clgen.ir.layout import Operand, ceil_div
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass
 from clgen.kernels.space import Grid, Space
-from clgen.layout import Operand, ceil_div
-from clgen.plan import Plan
 
 GROUP = 32
 KERNEL = Template("""

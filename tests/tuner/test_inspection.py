@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from clgen import dtypes
-from clgen.checking import Trial
-from clgen.expressions import element
+from clgen.ir import dtypes
+from clgen.ir.expressions import element
+from clgen.ir.layout import Operand
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.contract import Sample, random_values
-from clgen.layout import Operand
+from clgen.selection.trial import Trial
 from clgen.tuner.inspection import Inspector
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from clgen.config import config
-from clgen.keys import device_key, problem_key
+from clgen.selection.keys import device_key, problem_key
 from tests.tuner.faulty import Doubling
 from tuning_db import Status
 

@@ -15,7 +15,7 @@ from clgen.cli.group import clgen
 from clgen.config import config
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.space import Grid, Space
-from clgen.keys import device_key, problem_key
+from clgen.selection.keys import device_key, problem_key
 from clgen.tuner import Report, first_use, read_workload, session
 from clgen.tuner.strategies import Exhaustive
 from tuning_db import DatabaseWarning, Winner

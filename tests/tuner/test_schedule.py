@@ -2,7 +2,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
 from clgen.tuner.schedule import Schedule
 from clgen.tuner.search import Search
 from clgen.tuner.strategies import Exhaustive

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from clgen.errors import ProblemError
-from clgen.keys import device_key, problem_key
+from clgen.selection.keys import device_key, problem_key
 from clgen.tuner import tune
 from clgen.tuner.runner import Deadlines
 from tests.tuner.faulty import Doubling

@@ -11,13 +11,14 @@ from typing import Literal
 
 import pytest
 
-from clgen import dtypes, kernels
-from clgen.device_info import DeviceInfo
+from clgen import kernels
 from clgen.errors import ClgenError, ProblemError
-from clgen.expressions import accumulated, constant, element, scalar, where
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions import accumulated, constant, element, scalar, where
+from clgen.ir.layout import Operand
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.gemm import GemmProblem
-from clgen.layout import Operand
 from clgen.tuner import codec, read_workload, workload_file
 from clgen.tuner.recording import Recording
 from clgen.tuner.workload_file import add_to_workload

@@ -17,16 +17,16 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from clgen.ir.layout import ALIGNMENT
 from clgen.kernels.contract import Problem
-from clgen.layout import ALIGNMENT
 from clgen.runtime import TracedTransfer
 from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK
 from clgen.runtime.replay import Variable
-from torch_bridge import generators, state, tensors
 from torch_bridge.compiler.operations import Operation
 from torch_bridge.compiler.steps import Access, Buffer, Step
-from torch_bridge.operators.machinery import launching
-from torch_bridge.operators.machinery.calls import NUMBERS
+from torch_bridge.device import generators, state, tensors
+from torch_bridge.dispatch import launching
+from torch_bridge.dispatch.calls import NUMBERS
 
 _FIRST_HANDLE = 2**21  # far above those of real buffers
 # While collecting, the generator has this seed and starts at this offset, so that draws can be told from other numbers.

@@ -8,18 +8,18 @@ from typing import Any
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from clgen.plan import Plan
+from clgen.ir.plan import Plan
 from clgen.runtime import Executable
 from clgen.runtime.postponed import Postponed
 from clgen.runtime.replay import Call, Replay, Variable
 from clgen.runtime.stream import COMMANDS_PER_FLUSH
-from torch_bridge import state
 from torch_bridge.compiler import results, workspace
 from torch_bridge.compiler.collection import Collected, Located
 from torch_bridge.compiler.steps import Buffer, Step
-from torch_bridge.generators import next_draw
-from torch_bridge.operators.machinery import launching
-from torch_bridge.operators.machinery.outputs import writes_lie_apart
+from torch_bridge.device import state
+from torch_bridge.device.generators import next_draw
+from torch_bridge.dispatch import launching
+from torch_bridge.dispatch.outputs import writes_lie_apart
 
 _LARGEST_PIECE = 2**30
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from clgen.config import config
-from clgen.plan import Plan
+from clgen.ir.plan import Plan
 from clgen.runtime.memory import format_bytes
 from torch_bridge.compiler.collection import Collected
 from torch_bridge.compiler.operations import Operation

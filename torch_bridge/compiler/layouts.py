@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from clgen.layout import dense_strides
-from torch_bridge import state
-from torch_bridge.operators.machinery import aten
-from torch_bridge.operators.machinery.shapes import is_dense
+from clgen.ir.layout import dense_strides
+from torch_bridge.device import state
+from torch_bridge.dispatch import aten
+from torch_bridge.dispatch.shapes import is_dense
 
 _IMAGES_AND_WEIGHTS = {aten.convolution.default: (0, 1), aten.convolution_backward.default: (0, 1, 2)}
 _KEEPS_TRACED_ORDER = "clgen_keeps_traced_order"

@@ -11,7 +11,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
 from torch_bridge.compiler import layouts
-from torch_bridge.operators.machinery import aten
+from torch_bridge.dispatch import aten
 
 _ARITHMETIC_MODULES = ("_operator", "math", "builtins", "torch")
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch._C._dynamo.guards import _reinterpret_tensor  # type: ignore[attr-defined]
 
-from clgen import dtypes
-from clgen.layout import ceil_div
+from clgen.ir import dtypes
+from clgen.ir.layout import ceil_div
 from clgen.runtime.replay import Variable
-from torch_bridge import tensors
 from torch_bridge.compiler.collection import Located
 from torch_bridge.compiler.steps import Buffer
+from torch_bridge.device import tensors
 
 
 def owner(output: Located) -> Located:

@@ -3,7 +3,7 @@
 from torch.fx import GraphModule, Node
 
 from torch_bridge.compiler import layouts
-from torch_bridge.operators.machinery import aten
+from torch_bridge.dispatch import aten
 
 
 def rewrite(module: GraphModule) -> GraphModule:

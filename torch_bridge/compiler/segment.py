@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen.layout import ALIGNMENT
+from clgen.ir.layout import ALIGNMENT
 from torch_bridge.compiler import explanation, passes
 from torch_bridge.compiler.collection import collect, is_on_device, is_plain
 from torch_bridge.compiler.compiled import Compiled
 from torch_bridge.compiler.operations import Operation
+from torch_bridge.dispatch import launching
+from torch_bridge.dispatch.descriptions import alike_test
 from torch_bridge.operators import precision
-from torch_bridge.operators.machinery import launching
-from torch_bridge.operators.machinery.descriptions import alike_test
 
 Runner = Callable[[list[Any]], Sequence[Any]]
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clgen.dtypes import DType
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ALIGNMENT, Operand, Shape
 from clgen.kernels.contract import Problem
-from clgen.layout import ALIGNMENT, Operand, Shape
 
 
 @dataclass(eq=False)

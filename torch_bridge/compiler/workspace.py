@@ -4,7 +4,7 @@ import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
-from clgen.layout import ceil_div
+from clgen.ir.layout import ceil_div
 from torch_bridge.compiler.steps import Buffer
 
 _GRANULE = 512

@@ -2,9 +2,9 @@
 
 import torch
 
-from clgen.runtime import forking
+from clgen.runtime.driver import forking
 from torch_bridge.custom_kernels import custom_op
-from torch_bridge.fallback import FallbackWarning, fallbacks, reset_fallbacks
+from torch_bridge.dispatch.fallback import FallbackWarning, fallbacks, reset_fallbacks
 from torch_bridge.ocl.devices import (
     current_device,
     device,

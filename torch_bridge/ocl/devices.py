@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import torch
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
 from clgen.runtime import list_devices
-from torch_bridge import state
-from torch_bridge.state import DeviceLike
+from torch_bridge.device import state
+from torch_bridge.device.state import DeviceLike
 
 
 class DeviceProperties(DeviceInfo):

@@ -3,9 +3,9 @@
 from collections import Counter
 
 from clgen.runtime.memory import format_bytes
-from torch_bridge import state
+from torch_bridge.device import state
+from torch_bridge.device.state import DeviceLike
 from torch_bridge.ocl.devices import is_in_use
-from torch_bridge.state import DeviceLike
 
 
 def memory_allocated(device: DeviceLike = None) -> int:

@@ -4,11 +4,11 @@ import contextlib
 import os
 from types import EllipsisType
 
-from torch_bridge import state
+from torch_bridge.device import state
+from torch_bridge.device.state import DeviceLike
 from torch_bridge.profiling import files, table
 from torch_bridge.profiling.collecting import collect
 from torch_bridge.profiling.records import DeviceActivity, HostActivity
-from torch_bridge.state import DeviceLike
 
 Path = str | os.PathLike[str]
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import torch
 
-from torch_bridge.generators import default_generator
+from torch_bridge.device.generators import default_generator
+from torch_bridge.device.state import DeviceLike
 from torch_bridge.ocl.devices import current_device, device_count
-from torch_bridge.state import DeviceLike
 
 
 def manual_seed(seed: int) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from clgen.runtime import Marker
-from torch_bridge import state
+from torch_bridge.device import state
+from torch_bridge.device.state import DeviceLike
 from torch_bridge.ocl import devices
-from torch_bridge.state import DeviceLike
 
 _TYPE_CODE = torch._C._autograd.DeviceType.PrivateUse1.value
 

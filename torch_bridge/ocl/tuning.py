@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clgen.tuner import first_use
 from clgen.tuner.recording import Recording
-from torch_bridge.operators.machinery import launching
+from torch_bridge.dispatch import launching
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """aten operators for the device. Every module here is imported, and what it declares is then registered with torch.
 
-Everything below comes from `torch_bridge.operators.machinery`.
+Everything below comes from `torch_bridge.dispatch`.
 
 **Planned operators** launch kernels. The planner runs once for each key (the tensors' dtypes, shapes, strides and
 alignment, and the other arguments); later calls only allocate and enqueue.
@@ -40,7 +40,7 @@ one of lists, whose tensors share launches.
 import importlib
 import pkgutil
 
-from torch_bridge.operators.machinery import registry
+from torch_bridge.dispatch import registry
 
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_module.name)

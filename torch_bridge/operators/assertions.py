@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from torch_bridge.operators.machinery import aten, composite
+from torch_bridge.dispatch import aten, composite
 
 
 @composite(aten._assert_async.default, aten._assert_async.msg)

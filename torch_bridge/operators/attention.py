@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen import dtypes
+from clgen.ir import dtypes
+from clgen.ir.layout import dense_strides
 from clgen.kernels.attention import AttentionBackwardProblem, AttentionProblem
 from clgen.kernels.attention.problem import dropout_positions, dropout_scalars, is_kept
 from clgen.kernels.random import DRAW
-from clgen.layout import dense_strides
-from torch_bridge import library
-from torch_bridge.generators import next_draw
+from torch_bridge.compat import library
+from torch_bridge.device.generators import next_draw
+from torch_bridge.dispatch import Planner, Scalar, aten, composite, operand, planned
 from torch_bridge.operators.checks import check_dropout
-from torch_bridge.operators.machinery import Planner, Scalar, aten, composite, operand, planned
 from torch_bridge.operators.random import leaves_after
 
 FORWARD = aten._scaled_dot_product_fused_attention_overrideable.default

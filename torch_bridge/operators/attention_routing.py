@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from torch_bridge import library
+from torch_bridge.compat import library
+from torch_bridge.dispatch import aten
 from torch_bridge.operators.attention import FORWARD
-from torch_bridge.operators.machinery import aten
 
 _ATTENTION = aten.scaled_dot_product_attention.default
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_bridge.operators.machinery import Planner, Scalar
+from torch_bridge.dispatch import Planner, Scalar
 
 
 def check_floating(name: str, tensor: Tensor) -> None:

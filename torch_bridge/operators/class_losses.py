@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen import dtypes
-from clgen.expressions import counter, where
+from clgen.ir import dtypes
+from clgen.ir.expressions import counter, where
 from clgen.kernels.index import ClassLossProblem
+from torch_bridge.dispatch import Leaves, Planner, aten, operand, planned
 from torch_bridge.operators.checks import check_floating
-from torch_bridge.operators.machinery import Leaves, Planner, aten, operand, planned
 
 _REDUCTIONS = ("none", "mean", "sum")  # in the order of torch's numbers for them
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from clgen.expressions import accumulated
+from clgen.ir.expressions import accumulated
 from clgen.kernels.conv import ConvProblem, Geometry
 from clgen.kernels.conv.problem import ROLES
-from torch_bridge.operators import precision
-from torch_bridge.operators.machinery import (
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import (
     Leaves,
     Planner,
     aten,
@@ -18,8 +18,8 @@ from torch_bridge.operators.machinery import (
     planned,
     suggested_format,
 )
+from torch_bridge.operators import precision
 from torch_bridge.operators.reductions.planning import reduce_tensor
-from torch_bridge.tensors import dtype_of
 
 Sizes = Sequence[int]
 

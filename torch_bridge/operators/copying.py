@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
-from clgen.expressions import Expression, apply
-from torch_bridge import library, state, transfers
-from torch_bridge.operators.machinery import Planner, aten, broadcast_shape, composite, planned, strides_like
-from torch_bridge.operators.machinery.outputs import check_in_place_shape
-from torch_bridge.operators.machinery.shapes import is_dense
+from clgen.ir.expressions import Expression, apply
+from torch_bridge.compat import library
+from torch_bridge.device import state, transfers
+from torch_bridge.dispatch import Planner, aten, broadcast_shape, composite, planned, strides_like
+from torch_bridge.dispatch.outputs import check_in_place_shape
+from torch_bridge.dispatch.shapes import is_dense
 
 # Resolving a lazy conjugation or negation is itself a copy, so the copy must take such tensors as they are.
 for _key in ("Conjugate", "Negative"):

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression, apply, counter, where
+from clgen.ir.expressions import Expression, apply, counter, where
 from clgen.kernels.ragged import AlignmentProblem
+from torch_bridge.dispatch import Planner, aten, composite, operand, planned
 from torch_bridge.operators.indexing.steps import check_index_dtype, scatter
-from torch_bridge.operators.machinery import Planner, aten, composite, operand, planned
 from torch_bridge.operators.reductions.planning import reduce_tensor
 
 Lengths = Tensor | Sequence[int]

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from clgen.expressions import Expression, element
+from clgen.ir.expressions import Expression, element
 from clgen.kernels.scan import ScanProblem
-from torch_bridge.operators.machinery import (
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import (
     Planner,
     at_least_1d,
     aten,
@@ -19,7 +20,6 @@ from torch_bridge.operators.machinery import (
     planned,
     wrap_dim,
 )
-from torch_bridge.tensors import dtype_of
 
 
 def scan(

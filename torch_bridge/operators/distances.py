@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression, apply, counter, where
+from clgen.ir.expressions import Expression, apply, counter, where
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, aten, broadcast_shape, planned
 from torch_bridge.operators.indexing.steps import gather, scatter
-from torch_bridge.operators.machinery import Leaves, Planner, aten, broadcast_shape, planned
 from torch_bridge.operators.pointwise.arithmetic import sign
 from torch_bridge.operators.reductions.planning import reduce
-from torch_bridge.tensors import dtype_of
 
 
 def _check(name: str, first: Tensor, second: Tensor, order: float) -> None:

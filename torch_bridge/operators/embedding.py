@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from torch_bridge.dispatch import Planner, aten, composite, planned
 from torch_bridge.operators.indexing.steps import check_index_dtype, gather, scatter
-from torch_bridge.operators.machinery import Planner, aten, composite, planned
 
 
 def _rows(table: Tensor, indices: Tensor) -> Tensor:

@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen.expressions import apply, where
+from clgen.ir.expressions import apply, where
 from clgen.kernels.ragged.bags import MODES, BagProblem
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, aten, composite, operand, planned
 from torch_bridge.operators.indexing.steps import check_index_dtype, gather, scatter, table_along
-from torch_bridge.operators.machinery import Leaves, Planner, aten, composite, operand, planned
 from torch_bridge.operators.reductions.planning import reduce
-from torch_bridge.tensors import dtype_of
 
 _NAME = "embedding_bag"
 

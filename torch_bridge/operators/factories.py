@@ -8,13 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen import dtypes
-from clgen.dtypes import DType
-from clgen.expressions import Expression, apply, counter, where
-from clgen.layout import ceil_div, dense_strides
-from torch_bridge import state
-from torch_bridge.operators.checks import check_fits
-from torch_bridge.operators.machinery import (
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, apply, counter, where
+from clgen.ir.layout import ceil_div, dense_strides
+from torch_bridge.device import state
+from torch_bridge.dispatch import (
     Leaves,
     Planner,
     Scalar,
@@ -25,6 +24,7 @@ from torch_bridge.operators.machinery import (
     planned,
     resize_output,
 )
+from torch_bridge.operators.checks import check_fits
 
 
 def _distinct(tensor: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torch_bridge.operators.machinery import aten, composite, on_cpu
+from torch_bridge.dispatch import aten, composite, on_cpu
 
 
 def _on_grid(x: Tensor, scale: Tensor, zero: Tensor | int, lowest: int, highest: int) -> tuple[Tensor, Tensor]:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
+from torch_bridge.dispatch import Planner, aten, listwise, planned, registry
+from torch_bridge.dispatch.calls import Planned
 from torch_bridge.operators import copying, factories
-from torch_bridge.operators.machinery import Planner, aten, listwise, planned, registry
-from torch_bridge.operators.machinery.calls import Planned
 from torch_bridge.operators.pointwise.kernels import KERNELS
 from torch_bridge.operators.pointwise.table import ROWS
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression, accumulated
+from clgen.ir.expressions import Expression, accumulated
 from clgen.kernels.foreach import ListReduceProblem
-from torch_bridge import state
-from torch_bridge.operators.machinery import Leaves, Planner, aten, composite, on_cpu, planned
-from torch_bridge.operators.machinery.shapes import is_dense
+from torch_bridge.device import state
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, aten, composite, on_cpu, planned
+from torch_bridge.dispatch.shapes import is_dense
 from torch_bridge.operators.reductions.norms import norm_parts, vector_norm
-from torch_bridge.tensors import dtype_of
 
 
 def reduce_each(

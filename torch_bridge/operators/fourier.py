@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from clgen.ir.layout import dense_strides
 from clgen.kernels.fft import FftProblem
-from clgen.layout import dense_strides
-from torch_bridge.operators.machinery import Planner, aten, operand, planned, wrap_dim
+from torch_bridge.dispatch import Planner, aten, operand, planned, wrap_dim
 
 _REALS, _COMPLEXES = (torch.float32, torch.float64), (torch.complex64, torch.complex128)
 _POWERS = {0: 0.0, 1: -0.5, 2: -1.0}  # of the length, by torch's normalisation mode

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from clgen import dtypes
-from clgen.expressions import apply, constant, element, where
+from clgen.ir import dtypes
+from clgen.ir.expressions import apply, constant, element, where
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, Scalar, aten, listwise, planned, registry
 from torch_bridge.operators.foreach_totals import reduce_each
-from torch_bridge.operators.machinery import Leaves, Planner, Scalar, aten, listwise, planned, registry
-from torch_bridge.tensors import dtype_of
 
 
 def _check_single(name: str, tensor: Tensor, dtype: torch.dtype) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from clgen.expressions import element
+from clgen.ir.expressions import element
 from clgen.kernels.foreach import ListMapProblem
-from torch_bridge.operators.machinery import Planner, aten, format_strides, operand, planned, suggested_format, wrap_dim
-from torch_bridge.operators.machinery.merging import lie_alike
-from torch_bridge.tensors import dtype_of
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Planner, aten, format_strides, operand, planned, suggested_format, wrap_dim
+from torch_bridge.dispatch.merging import lie_alike
 
 _MANY = 5  # from this many pieces on, launches cost more than vector loads save
 

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression, apply, constant, where
-from torch_bridge.operators.machinery import (
+from clgen.ir.expressions import Expression, apply, constant, where
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import (
     Leaves,
     Planner,
     Scalar,
@@ -21,7 +22,6 @@ from torch_bridge.operators.machinery import (
 )
 from torch_bridge.operators.pointwise.comparisons import clamp
 from torch_bridge.operators.reductions.planning import reduce
-from torch_bridge.tensors import dtype_of
 
 NONE, MEAN, SUM = range(3)  # ATen's Reduction
 Formula = Callable[..., Expression]

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression, where
+from clgen.ir.expressions import Expression, where
+from torch_bridge.dispatch import Leaves, Planner, aten, composite, planned
 from torch_bridge.operators.checks import check_floating
 from torch_bridge.operators.losses import MEAN, NONE
-from torch_bridge.operators.machinery import Leaves, Planner, aten, composite, planned
 from torch_bridge.operators.reductions.planning import reduce
 
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from clgen.expressions import Expression, accumulated, apply, where
+from clgen.ir.expressions import Expression, accumulated, apply, where
 from clgen.kernels.gemm import GemmProblem
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, aten, on_cpu, operand, planned
 from torch_bridge.operators import precision
-from torch_bridge.operators.machinery import Leaves, Planner, aten, on_cpu, operand, planned
 from torch_bridge.operators.pointwise.activations import gelu
-from torch_bridge.tensors import dtype_of
 
 _FACTORS = ("alpha", "beta")
 _product = partial(planned, setting=precision.of_products)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from clgen.ir.layout import Shape
 from clgen.kernels.norm import NormBackwardProblem, NormProblem
-from clgen.layout import Shape
+from torch_bridge.dispatch import Planner, Scalar, aten, planned, suggested_format
 from torch_bridge.operators.checks import check_floating, check_gradient
-from torch_bridge.operators.machinery import Planner, Scalar, aten, planned, suggested_format
 from torch_bridge.operators.normalization_plans import parameter_dtype, run, shaped
 
 Maybe = Tensor | None

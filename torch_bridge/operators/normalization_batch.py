@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from clgen.ir.layout import Shape
 from clgen.kernels.norm import NormBackwardProblem, NormProblem
-from clgen.layout import Shape
-from torch_bridge.operators.checks import check_gradient
-from torch_bridge.operators.machinery import (
+from torch_bridge.dispatch import (
     Planner,
     Scalar,
     aten,
@@ -18,6 +17,7 @@ from torch_bridge.operators.machinery import (
     planned,
     suggested_format,
 )
+from torch_bridge.operators.checks import check_gradient
 from torch_bridge.operators.normalization_plans import parameter_dtype, run, shaped
 
 Maybe = Tensor | None

@@ -1,4 +1,4 @@
-"""What the normalisation operators share: their rules for dtypes, and the way from stand-ins to problems."""
+"""What the normalisation operators share: their rules for dtypes, and the way from meta tensors to problems."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from clgen.kernels.norm.problem import RowProblem
+from torch_bridge.dispatch import Planner, operand
 from torch_bridge.operators.checks import check_floating
-from torch_bridge.operators.machinery import Planner, operand
 
 Tensors = Mapping[str, Tensor | None]
 

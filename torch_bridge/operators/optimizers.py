@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression, apply, where
-from torch_bridge.operators.machinery import Leaves, Planner, Scalar, computed, listwise, planned, registry
-from torch_bridge.tensors import dtype_of
+from clgen.ir.expressions import Expression, apply, where
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, Scalar, computed, listwise, planned, registry
 
 Number = Scalar | Tensor
 _NUMBERS = ("lr", "weight_decay", "grad_scale", "found_inf")

@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from clgen.ir.layout import Shape
 from clgen.kernels.pool import PoolBackwardProblem, PoolProblem, pooled_size
-from clgen.layout import Shape
-from torch_bridge.operators.checks import check_tensor
-from torch_bridge.operators.machinery import (
+from torch_bridge.dispatch import (
     Planner,
     aten,
     declare_out,
@@ -19,6 +18,7 @@ from torch_bridge.operators.machinery import (
     planned,
     suggested_format,
 )
+from torch_bridge.operators.checks import check_tensor
 
 Sizes = Sequence[int]
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from torch_bridge.dispatch import aten, composite
 from torch_bridge.operators.checks import check_floating, check_tensor
-from torch_bridge.operators.machinery import aten, composite
 
 
 def _check(image: Tensor, kernel_size: Sequence[int], output_size: Sequence[int], rank: int) -> None:

@@ -10,13 +10,14 @@ from torch import Tensor
 from torch._C import Generator
 from torch._ops import OpOverload
 
-from clgen import dtypes
-from clgen.dtypes import DType
-from clgen.expressions import Expression
-from clgen.expressions import random_distributions as distributions
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression
+from clgen.ir.expressions import random_distributions as distributions
 from clgen.kernels.random import DRAW, RandomProblem
-from torch_bridge.generators import next_draw
-from torch_bridge.operators.machinery import (
+from torch_bridge.device.generators import next_draw
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import (
     Leaves,
     Planner,
     Scalar,
@@ -28,7 +29,6 @@ from torch_bridge.operators.machinery import (
     planned,
     resize_output,
 )
-from torch_bridge.tensors import dtype_of
 
 Distribution = Callable[..., Expression]
 

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch._C import Generator
 
-from clgen import dtypes
-from clgen.expressions import random_distributions as distributions
-from clgen.expressions import where
+from clgen.ir import dtypes
+from clgen.ir.expressions import random_distributions as distributions
+from clgen.ir.expressions import where
 from clgen.kernels.random import DRAW
-from torch_bridge.generators import next_draw
-from torch_bridge.operators.checks import check_dropout, check_floating
-from torch_bridge.operators.machinery import (
+from torch_bridge.device.generators import next_draw
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import (
     Leaves,
     Planner,
     Scalar,
@@ -26,8 +26,8 @@ from torch_bridge.operators.machinery import (
     on_cpu,
     planned,
 )
+from torch_bridge.operators.checks import check_dropout, check_floating
 from torch_bridge.operators.random import leaves_after, store
-from torch_bridge.tensors import dtype_of
 
 
 @composite(aten.native_dropout.default)

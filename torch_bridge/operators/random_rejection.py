@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch._C import Generator
 
-from torch_bridge import state
+from torch_bridge.device import state
+from torch_bridge.dispatch import aten, composite
 from torch_bridge.operators.checks import check_floating
-from torch_bridge.operators.machinery import aten, composite
 
 _SMALL_MEAN = 10  # below it, Hörmann's envelopes do not hold, and counting events is quick
 

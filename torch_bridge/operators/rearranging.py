@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from clgen.expressions import counter
-from torch_bridge.operators.indexing.steps import gather
-from torch_bridge.operators.machinery import (
+from clgen.ir.expressions import counter
+from torch_bridge.dispatch import (
     Planner,
     aten,
     composite,
@@ -18,6 +17,7 @@ from torch_bridge.operators.machinery import (
     planned,
     suggested_format,
 )
+from torch_bridge.operators.indexing.steps import gather
 
 
 @planned(aten.channel_shuffle.default)

@@ -5,10 +5,10 @@ import functools
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression, apply, constant
-from torch_bridge.operators.machinery import Leaves, Planner, aten, composite, planned
+from clgen.ir.expressions import Expression, apply, constant
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, aten, composite, planned
 from torch_bridge.operators.pointwise.activations import sigmoid
-from torch_bridge.tensors import dtype_of
 
 
 class _Cell(Leaves):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torch_bridge.operators.machinery import aten, composite, on_cpu, wrap_dim
+from torch_bridge.dispatch import aten, composite, on_cpu, wrap_dim
 
 _RENORM_EPSILON = 1e-7
 

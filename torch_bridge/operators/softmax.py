@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from clgen.ir.layout import Shape
 from clgen.kernels.norm import SoftmaxBackwardProblem, SoftmaxProblem
-from clgen.layout import Shape
+from torch_bridge.dispatch import Planner, aten, planned, wrap_dim
 from torch_bridge.operators.checks import check_floating, check_gradient
-from torch_bridge.operators.machinery import Planner, aten, planned, wrap_dim
 from torch_bridge.operators.normalization_plans import run
 
 

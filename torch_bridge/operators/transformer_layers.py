@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from torch_bridge import library, state
-from torch_bridge.operators.machinery import aten, composite
+from torch_bridge.compat import library
+from torch_bridge.device import state
+from torch_bridge.dispatch import aten, composite
 
 _PADDING_MASK = 1  # the mask type of [batch, keys]; the others broadcast to the scores as they are
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_bridge.operators.machinery import aten, composite
+from torch_bridge.dispatch import aten, composite
 
 
 def _lower_count(rows: int, columns: int, offset: int) -> int:

@@ -14,7 +14,7 @@ import torch
 
 from clgen.runtime import Device, TracedLaunch, TracedTransfer
 from clgen.runtime.memory import format_bytes
-from torch_bridge import library
+from torch_bridge.compat import library
 from torch_bridge.profiling.records import DeviceActivity, HostActivity, parse_label
 
 _NOTE = "clgen note "

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Operand, Shape
 from clgen.kernels.attention.backward import AttentionBackwardProblem
 from clgen.kernels.attention.forward import AttentionProblem
 from clgen.kernels.contract import Family, Problem
-from clgen.layout import Operand, Shape
 
 __all__ = ["FAMILY", "AttentionBackwardProblem", "AttentionProblem"]
 

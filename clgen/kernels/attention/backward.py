@@ -5,18 +5,18 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import convert
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions.evaluation import convert
+from clgen.ir.layout import Array, Operand, ceil_div
+from clgen.ir.plan import Plan
 from clgen.kernels.attention import products, tiles
 from clgen.kernels.attention.forward import AttentionProblem
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.attention.views import Views
 from clgen.kernels.contract import Problem, Sample, random_values
 from clgen.kernels.space import Settings, Space
-from clgen.layout import Array, Operand, ceil_div
-from clgen.plan import Plan
 
 _MOST_SPLITS = 16  # each costs a copy of the queries' gradient
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Array, ceil_div, next_power_of_two
+from clgen.ir.plan import Plan
 from clgen.kernels.attention import products, tiles
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.attention.views import Views
 from clgen.kernels.contract import Sample
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import Array, ceil_div, next_power_of_two
-from clgen.plan import Plan
 
 _MOST_DECODED = 16  # queries; with more, reading the keys once for each costs more than a tile's padding
 _USUALLY_DECODED = 4

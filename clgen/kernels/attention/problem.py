@@ -7,15 +7,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.dtypes import DType, Number
 from clgen.errors import ProblemError
-from clgen.expressions import random_distributions
-from clgen.expressions.evaluation import convert
-from clgen.expressions.nodes import Expression
-from clgen.expressions.random import WORDS_PER_BLOCK, philox
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType, Number
+from clgen.ir.expressions import random_distributions
+from clgen.ir.expressions.evaluation import convert
+from clgen.ir.expressions.nodes import Expression
+from clgen.ir.expressions.random import WORDS_PER_BLOCK, philox
+from clgen.ir.layout import Array, Operand, Shape, ceil_div, dense_strides
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
-from clgen.layout import Array, Operand, Shape, ceil_div, dense_strides
 
 
 def dropout_scalars(probability: float) -> tuple[int, float]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from clgen.ir.layout import ceil_div
 from clgen.kernels.attention.tiles import PADDING, Tiling
 from clgen.kernels.attention.views import Views
-from clgen.layout import ceil_div
 
 _COUNTS = {
     "query": ("query_count", "head_size"),

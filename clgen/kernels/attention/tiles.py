@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import ceil_div
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.space import Grid, Settings
-from clgen.layout import ceil_div
 
 PADDING = 4  # one vector at the end of a row of local memory puts neighbouring rows in different banks
 

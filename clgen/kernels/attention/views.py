@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Axis, ceil_div, dividing_width
+from clgen.ir.plan import Launch
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.builder import KernelBuilder
-from clgen.layout import Axis, ceil_div, dividing_width
-from clgen.plan import Launch
 
 _WIDEST = 4
 _SCALARS = ("scale", "seed", "offset", "threshold", "gain")

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
-from clgen.expressions import accumulated, element
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import accumulated, element
+from clgen.ir.layout import Operand, Shape
 from clgen.kernels.contract import Problem
 from clgen.kernels.conv.geometry import Geometry
 from clgen.kernels.conv.problem import ROLES, ConvProblem
-from clgen.layout import Operand, Shape
 
 
 def dense(

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clgen.errors import ProblemError
+from clgen.ir.layout import Shape
 from clgen.kernels.pool.windows import pooled_size
-from clgen.layout import Shape
 
 
 @dataclass(frozen=True)

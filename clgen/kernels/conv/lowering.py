@@ -12,10 +12,10 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from clgen.expressions import Expression
+from clgen.ir.expressions import Expression
+from clgen.ir.layout import Axis, Operand, ceil_div
 from clgen.kernels.conv.geometry import Geometry
 from clgen.kernels.product.contraction import Contraction, Window
-from clgen.layout import Axis, Operand, ceil_div
 
 
 class Lowering:

@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.expressions import Expression
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions import Expression
+from clgen.ir.layout import Array, Operand
+from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem, ShapeClass
 from clgen.kernels.conv.geometry import Geometry
 from clgen.kernels.conv.lowering import Lowering
@@ -15,8 +17,6 @@ from clgen.kernels.product import algorithms, depthwise
 from clgen.kernels.product.contraction import Contraction, epilogue_or_sum, name_operands
 from clgen.kernels.product.problem import ProductProblem
 from clgen.kernels.space import Settings, Space
-from clgen.layout import Array, Operand
-from clgen.plan import Plan
 
 # For each direction: the two inputs, in the order of a call's addresses, and the output.
 ROLES = {

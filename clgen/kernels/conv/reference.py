@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from clgen.ir.layout import Array, Shape
 from clgen.kernels.conv.geometry import Geometry
-from clgen.layout import Array, Shape
 
 
 class Convolution:

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import widen
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions.evaluation import widen
+from clgen.ir.layout import Array, Operand
+from clgen.ir.plan import Plan
 from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
 from clgen.kernels.fft.factors import radices
 from clgen.kernels.fft.passes import Passes, Signals, local_bytes
 from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import Array, Operand
-from clgen.plan import Plan
 
 __all__ = ["FAMILY", "FftProblem"]
 

@@ -2,7 +2,7 @@
 
 import math
 
-from clgen.dtypes import DType
+from clgen.ir.dtypes import DType
 
 RADIX_BITS = 6  # a pass gets its radices as the digits of one 64-bit number
 UNROLLED_RADICES = (4, 2, 3, 5)

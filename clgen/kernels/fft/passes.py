@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Operand, axes_of, ceil_div, merge_axes, next_power_of_two
+from clgen.ir.plan import Launch, Plan
 from clgen.kernels.builder import KernelBuilder, Walk
 from clgen.kernels.fft.factors import RADIX_BITS, UNROLLED_RADICES, butterfly, pass_lengths, radices
-from clgen.layout import Operand, axes_of, ceil_div, merge_axes, next_power_of_two
-from clgen.plan import Launch, Plan
 
 _MOST_ROWS = 128
 _PADDING = 32  # points of a tile beyond its capacity, for the gaps between rows

@@ -1,13 +1,13 @@
 """The foreach family: one launch serves many flat tensors, such as a model's parameters."""
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
-from clgen.expressions import accumulated, element, scalar
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import accumulated, element, scalar
+from clgen.ir.layout import Shape
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.foreach.mapping import ListMapProblem
 from clgen.kernels.foreach.totals import ListReduceProblem
-from clgen.layout import Shape
 
 __all__ = ["FAMILY", "ListMapProblem", "ListReduceProblem"]
 

@@ -8,13 +8,13 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import DeviceLimitError
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ceil_div
 from clgen.kernels.builder import PARAMETER_BYTES, KernelBuilder
 from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import ceil_div
 
 _SPARE_BYTES = 96  # for padding, and for parameters that drivers add
 _CPU_BYTES = 1024  # launches are cheap on a CPU, and builds are not

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, evaluate
-from clgen.expressions.nodes import check_leaves, scalar_dtypes, summary
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, evaluate
+from clgen.ir.expressions.nodes import check_leaves, scalar_dtypes, summary
+from clgen.ir.layout import Array, Operand, Shape
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
 from clgen.kernels.foreach import batches
 from clgen.kernels.foreach.batches import Stream
 from clgen.kernels.space import Settings, Space
-from clgen.layout import Array, Operand, Shape
-from clgen.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, evaluate
-from clgen.expressions.evaluation import widen
-from clgen.expressions.nodes import check_leaves, scalar_dtypes
-from clgen.expressions.table import OPERATORS
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, evaluate
+from clgen.ir.expressions.evaluation import widen
+from clgen.ir.expressions.nodes import check_leaves, scalar_dtypes
+from clgen.ir.expressions.table import OPERATORS
+from clgen.ir.layout import Array, Operand, Shape, ceil_div
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.foreach import batches
 from clgen.kernels.foreach.batches import Batch, Stream
 from clgen.kernels.space import Settings, Space
-from clgen.layout import Array, Operand, Shape, ceil_div
-from clgen.plan import Plan
 
 _COMBINERS = {"sum": "add", "max": "maximum", "min": "minimum"}
 

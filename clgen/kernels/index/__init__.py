@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.index.class_loss import ClassLossProblem
 from clgen.kernels.index.gather import GatherProblem
 from clgen.kernels.index.scatter import ScatterProblem
-from clgen.layout import Operand
 
 __all__ = ["FAMILY", "ClassLossProblem", "GatherProblem", "ScatterProblem"]
 

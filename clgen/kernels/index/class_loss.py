@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import convert
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions.evaluation import convert
+from clgen.ir.layout import Array, Operand, axes_of, ceil_div, merge_axes
+from clgen.ir.plan import Launch, Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
 from clgen.kernels.sizing import default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
-from clgen.layout import Array, Operand, axes_of, ceil_div, merge_axes
-from clgen.plan import Launch, Plan
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Array, Axis, Operand, ceil_div, count, merge_axes
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
 from clgen.kernels.index.indexed import Indexed
 from clgen.kernels.sizing import SMALL, default_group_size, group_sizes, streaming_width
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.kernels.views import View
-from clgen.layout import Array, Axis, Operand, ceil_div, count, merge_axes
-from clgen.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clgen import dtypes
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.layout import Array, Axis, Operand, Shape, axes_of, dividing_width, fitted_shape, related_shape
 from clgen.kernels.builder import KernelBuilder
-from clgen.layout import Array, Axis, Operand, Shape, axes_of, dividing_width, fitted_shape, related_shape
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import convert, widen
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions.evaluation import convert, widen
+from clgen.ir.layout import Array, Operand, Shape, count
+from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_scalar, random_values
 from clgen.kernels.index.indexed import Indexed
 from clgen.kernels.index.scatter_plans import COMBINERS, STEPS_PER_LAUNCH, ScatterPlanner
 from clgen.kernels.sizing import BUSY_UNIT, SMALL, default_group_size, group_sizes, streaming_width
 from clgen.kernels.space import Grid, Settings, Space
-from clgen.layout import Array, Operand, Shape, count
-from clgen.plan import Plan
 
 _MOST_SERIAL_STEPS = 256 * STEPS_PER_LAUNCH
 _FEW_STEPS = 8  # take a GPU no longer than another launch would

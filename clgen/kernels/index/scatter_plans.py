@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from clgen.device_info import DeviceInfo
-from clgen.expressions.table import OPERATORS
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions.table import OPERATORS
+from clgen.ir.layout import Axis, ceil_div, count, merge_axes, next_power_of_two
+from clgen.ir.plan import Launch, Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Settings
 from clgen.kernels.views import View
-from clgen.layout import Axis, ceil_div, count, merge_axes, next_power_of_two
-from clgen.plan import Launch, Plan
 
 if TYPE_CHECKING:
     from clgen.kernels.index.scatter import ScatterProblem

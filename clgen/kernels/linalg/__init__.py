@@ -1,13 +1,13 @@
 """The linalg family: the steps of Cholesky, LU and QR factorisations, and of solving with them, for batches."""
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.linalg.applications import ExchangeProblem, ReflectionProblem, SubstitutionProblem
 from clgen.kernels.linalg.factorizations import CholeskyProblem, LuProblem, QrProblem
 from clgen.kernels.linalg.problem import DTYPES, MatrixProblem, matrices
-from clgen.layout import Operand
 
 __all__ = [
     "FAMILY",

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Array, Operand, Shape
 from clgen.kernels.contract import Sample, random_values
 from clgen.kernels.linalg.problem import MatrixProblem, dominant, matrices
-from clgen.layout import Array, Operand, Shape
 
 
 def _sample(problem: MatrixProblem, generator: np.random.Generator, *inputs: Array) -> Sample:

@@ -10,13 +10,13 @@ from typing import Self
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import widen
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions.evaluation import widen
+from clgen.ir.layout import Array, Operand, Shape
 from clgen.kernels.contract import Sample
 from clgen.kernels.linalg.problem import MatrixProblem, dominant, matrices
-from clgen.layout import Array, Operand, Shape
 
 
 def _require_tall(problem: MatrixProblem) -> None:

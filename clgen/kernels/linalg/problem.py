@@ -9,17 +9,17 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions.table import OPERATORS
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions.table import OPERATORS
+from clgen.ir.layout import Array, Operand, Shape, axes_of, ceil_div, merge_axes
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass, random_values
 from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import Array, Operand, Shape, axes_of, ceil_div, merge_axes
-from clgen.plan import Plan
 
 DTYPES = (dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.complex128)
 

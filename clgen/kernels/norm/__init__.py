@@ -4,7 +4,7 @@ A problem states its arithmetic as recipes (recipe.py, statistics.py). schedule.
 and stages.py turns it into launches.
 """
 
-from clgen import dtypes
+from clgen.ir import dtypes
 from clgen.kernels.contract import Family
 from clgen.kernels.norm.examples import examples, workloads
 from clgen.kernels.norm.fused import FusedRowProblem

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
-from clgen.expressions import accumulated, apply, element, scalar
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import accumulated, apply, element, scalar
+from clgen.ir.layout import Operand, Shape, reduced_shape
 from clgen.kernels.contract import Problem
 from clgen.kernels.norm.fused import FusedRowProblem
 from clgen.kernels.norm.normalization import NormBackwardProblem, NormProblem
 from clgen.kernels.norm.softmax import SoftmaxBackwardProblem, SoftmaxProblem
-from clgen.layout import Operand, Shape, reduced_shape
 
 _CHANNELS_LAST = (0, 2, 1)
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, accumulated, element, evaluate, scalar, substitute, walk
-from clgen.expressions.evaluation import widen
-from clgen.expressions.nodes import check_leaves, scalar_dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, accumulated, element, evaluate, scalar, substitute, walk
+from clgen.ir.expressions.evaluation import widen
+from clgen.ir.expressions.nodes import check_leaves, scalar_dtypes
+from clgen.ir.layout import Array, Operand, Shape, fitted_shape
 from clgen.kernels.contract import Problem, Sample, random_scalar, random_values
 from clgen.kernels.norm.normalization import NormBackwardProblem, NormProblem
 from clgen.kernels.norm.problem import RowProblem
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.norm.softmax import SoftmaxBackwardProblem, SoftmaxProblem
 from clgen.kernels.norm.terms import named
-from clgen.layout import Array, Operand, Shape, fitted_shape
 
 Plain = NormProblem | NormBackwardProblem | SoftmaxProblem | SoftmaxBackwardProblem
 

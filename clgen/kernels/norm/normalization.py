@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, apply, scalar
-from clgen.expressions.evaluation import widen
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, apply, scalar
+from clgen.ir.expressions.evaluation import widen
+from clgen.ir.layout import Array, Operand, Shape
 from clgen.kernels.contract import Sample, random_values
 from clgen.kernels.norm.problem import RowProblem, expected_epilogue, with_epilogue
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.norm.statistics import Moments, Statistic, Sums
 from clgen.kernels.norm.terms import named
-from clgen.layout import Array, Operand, Shape
 
 _RUNNING = ("running_mean", "running_variance")
 

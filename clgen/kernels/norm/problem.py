@@ -6,11 +6,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, accumulated, evaluate, substitute
-from clgen.expressions.evaluation import widen
-from clgen.expressions.nodes import check_leaves
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions import Expression, accumulated, evaluate, substitute
+from clgen.ir.expressions.evaluation import widen
+from clgen.ir.expressions.nodes import check_leaves
+from clgen.ir.layout import Array, Operand, Shape, fitted_shape, reduced_shape, related_shape
+from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.norm import schedule
 from clgen.kernels.norm.recipe import Recipe
@@ -18,8 +20,6 @@ from clgen.kernels.norm.stages import Planner
 from clgen.kernels.norm.terms import named
 from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Settings, Space
-from clgen.layout import Array, Operand, Shape, fitted_shape, reduced_shape, related_shape
-from clgen.plan import Plan
 
 
 class RowProblem(Problem):

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from clgen.dtypes import DType
-from clgen.expressions import Expression
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression
+from clgen.ir.layout import Axis, Operand, Shape, axes_of, merge_axes
 from clgen.kernels.norm.statistics import Statistic
 from clgen.kernels.norm.terms import names_in
-from clgen.layout import Axis, Operand, Shape, axes_of, merge_axes
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ chunks, by several groups when there are too few rows to fill the device.
 
 from dataclasses import dataclass, replace
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import ALIGNMENT, Axis, ceil_div, count, dividing_width, next_power_of_two, previous_power_of_two
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import ALIGNMENT, Axis, ceil_div, count, dividing_width, next_power_of_two, previous_power_of_two
 
 _REGISTERS = 64  # values that a work-item holds at once
 _MOST_CHUNKS = 1024  # for one work-item: this bounds the rounding error of its sums, and the length of its loops

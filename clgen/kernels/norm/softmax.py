@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, apply, where
+from clgen.ir.expressions import Expression, apply, where
+from clgen.ir.layout import Array, Operand, Shape
 from clgen.kernels.contract import Sample
 from clgen.kernels.norm.problem import RowProblem, expected_epilogue, with_epilogue
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.norm.statistics import Exponentials, Sums
-from clgen.layout import Array, Operand, Shape
 
 _KINDS = ("softmax", "log_softmax", "safe_softmax")
 

@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
-from clgen.expressions import Expression, generate
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, generate
+from clgen.ir.layout import ceil_div, count, next_power_of_two
+from clgen.ir.plan import Launch
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.norm import terms
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.norm.schedule import Schedule, schedule
 from clgen.kernels.space import Settings
 from clgen.kernels.views import View
-from clgen.layout import ceil_div, count, next_power_of_two
-from clgen.plan import Launch
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clgen.expressions import Expression, apply, where
+from clgen.ir.expressions import Expression, apply, where
 from clgen.kernels.norm.terms import named
 
 Values = Sequence[Expression]

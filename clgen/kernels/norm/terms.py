@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from clgen.dtypes import DType
-from clgen.expressions import Expression, substitute, walk
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, substitute, walk
 
 
 def named(name: str, dtype: DType) -> Expression:

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Operand, Shape
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.pool.backward import PoolBackwardProblem
 from clgen.kernels.pool.forward import PoolProblem
 from clgen.kernels.pool.problem import DTYPES
 from clgen.kernels.pool.windows import pooled_size
-from clgen.layout import Operand, Shape
 
 __all__ = ["FAMILY", "PoolBackwardProblem", "PoolProblem", "pooled_size"]
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import convert, widen
+from clgen.ir.expressions.evaluation import convert, widen
+from clgen.ir.layout import Array, Operand
 from clgen.kernels.contract import Sample, random_values
 from clgen.kernels.pool.forward import PoolProblem, divided
 from clgen.kernels.pool.problem import Pooling
 from clgen.kernels.pool.windows import Windows
-from clgen.layout import Array, Operand
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clgen.device_info import DeviceInfo
-from clgen.expressions.evaluation import convert, widen
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions.evaluation import convert, widen
+from clgen.ir.layout import Array, Operand, ceil_div, next_power_of_two
 from clgen.kernels.contract import Sample
 from clgen.kernels.pool.problem import UNROLLED_TAPS, Pooling
 from clgen.kernels.pool.windows import Windows
 from clgen.kernels.sizing import BUSY_UNIT
 from clgen.kernels.space import powers_of_two
-from clgen.layout import Array, Operand, ceil_div, next_power_of_two
 
 _MOST_TAPS_PER_ITEM = 2**14
 

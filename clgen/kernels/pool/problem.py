@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ALIGNMENT, Axis, Operand, Shape, axes_of, ceil_div, count, dividing_width, merge_axes
+from clgen.ir.plan import Plan
 from clgen.kernels import counters
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass
@@ -18,8 +20,6 @@ from clgen.kernels.pool.windows import WindowCode, Windows, pooled_size
 from clgen.kernels.sizing import SMALL, default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.kernels.views import View
-from clgen.layout import ALIGNMENT, Axis, Operand, Shape, axes_of, ceil_div, count, dividing_width, merge_axes
-from clgen.plan import Plan
 
 DTYPES = (*dtypes.FLOATS, dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64, dtypes.uint8)
 UNROLLED_TAPS = 32

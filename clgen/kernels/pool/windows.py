@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from clgen.ir.layout import ceil_div
 from clgen.kernels.builder import KernelBuilder
-from clgen.layout import ceil_div
 
 
 def pooled_size(size: int, kernel_size: int, stride: int, padding: int, dilation: int, ceil_mode: bool) -> int:

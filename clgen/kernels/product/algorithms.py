@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Axis
+from clgen.ir.plan import Plan
 from clgen.kernels.product import matrix, matrix_vector, packed, tiled
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.space import Grid, Settings
-from clgen.layout import Axis
-from clgen.plan import Plan
 
 _PLANS = {"tiled": tiled.plan, "matrix": matrix.plan, "matrix_vector": matrix_vector.plan, "packed": packed.plan}
 

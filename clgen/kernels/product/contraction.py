@@ -8,12 +8,12 @@ outside whose range its factor reads as zero.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
-from clgen.expressions import Expression, accumulated
-from clgen.expressions.nodes import scalar_dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, accumulated
+from clgen.ir.expressions.nodes import scalar_dtypes
+from clgen.ir.layout import Axis, Operand, count, dividing_width, merge_axes
 from clgen.kernels.builder import KernelBuilder
-from clgen.layout import Axis, Operand, count, dividing_width, merge_axes
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Axis, ceil_div, count, dividing_width
+from clgen.ir.plan import Plan
 from clgen.kernels import vectors
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results
 from clgen.kernels.product.contraction import Contraction, as_seen_by, inside
 from clgen.kernels.sizing import group_size_up_to, group_sizes
 from clgen.kernels.space import Grid, Settings
-from clgen.layout import Axis, ceil_div, count, dividing_width
-from clgen.plan import Plan
 
 MOST_TAPS = 64  # each is unrolled, and in the weight gradient has a register of its own
 _LITERAL_STRIDE = 4  # up to this, strides are written into the source, which shows where neighbours read alike

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from clgen.dtypes import DType
+from clgen.ir.dtypes import DType
 from clgen.kernels.builder import KernelBuilder, Walk
 from clgen.kernels.product.contraction import Contraction, Window
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
+from clgen.ir.layout import Axis
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product.contraction import Contraction, as_seen_by
 from clgen.kernels.product.factor import Factor
-from clgen.layout import Axis
 
 _SECTOR = 8  # elements that memory delivers at once
 

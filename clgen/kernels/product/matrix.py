@@ -7,15 +7,15 @@ the template in product/units that `DeviceInfo.matrix_unit` names.
 from dataclasses import dataclass
 from typing import Any
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access
 from clgen.kernels.product.matrix_loader import CHUNK_BYTES, LINE_BYTES, SLAB, MatrixLoader
 from clgen.kernels.space import Grid, Settings
-from clgen.plan import Plan
 
 TEAM_SIZE = 128
 # Splitting adds a fixed error, which only from this depth on is below that of the plain kernel's many roundings.

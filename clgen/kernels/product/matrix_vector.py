@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import ALIGNMENT, ceil_div
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import factor_walks
 from clgen.kernels.product.loader import Access
 from clgen.kernels.space import Grid, Settings, powers_of_two
-from clgen.layout import ALIGNMENT, ceil_div
-from clgen.plan import Plan
 
 MOST_VECTORS = 8
 _LOADS_IN_FLIGHT = 4

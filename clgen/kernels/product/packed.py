@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from clgen import rendering
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ceil_div
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results, tiled, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.packer import Packer
 from clgen.kernels.sizing import register_floats
 from clgen.kernels.space import Grid, Settings, powers_of_two
-from clgen.layout import ceil_div
-from clgen.plan import Plan
 
 _LEAST_LOCAL_MEMORY = 2**16  # less makes blocks too small to pay for their packing
 _PACKING_COST = 12  # of one element, in multiply-adds

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from clgen import dtypes
+from clgen.ir import dtypes
+from clgen.ir.layout import Axis
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product.contraction import Contraction, as_seen_by
 from clgen.kernels.product.factor import Factor
-from clgen.layout import Axis
 
 
 @dataclass(frozen=True)

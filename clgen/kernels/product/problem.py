@@ -4,14 +4,14 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from clgen.dtypes import DType, float32
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, evaluate
-from clgen.expressions.evaluation import convert, widen
-from clgen.expressions.nodes import check_leaves, scalar_dtypes
+from clgen.ir.dtypes import DType, float32
+from clgen.ir.expressions import Expression, evaluate
+from clgen.ir.expressions.evaluation import convert, widen
+from clgen.ir.expressions.nodes import check_leaves, scalar_dtypes
+from clgen.ir.layout import Array
 from clgen.kernels.contract import Problem, Sample
 from clgen.kernels.product.contraction import epilogue_or_sum
-from clgen.layout import Array
 
 
 class ProductProblem(Problem):

@@ -6,16 +6,16 @@ A second kernel adds the partial sums in a fixed order, so results repeat, which
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
-from clgen.expressions import Expression, accumulated, generate
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, accumulated, generate
+from clgen.ir.layout import Axis, Operand, ceil_div, count, dense_strides
+from clgen.ir.plan import Launch, Plan
 from clgen.kernels import vectors
 from clgen.kernels.builder import KernelBuilder, Walk
 from clgen.kernels.product.contraction import Contraction, as_seen_by
 from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.views import View
-from clgen.layout import Axis, Operand, ceil_div, count, dense_strides
-from clgen.plan import Launch, Plan
 
 PARTIALS = "partials"
 

@@ -4,16 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ALIGNMENT
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access, Loader
 from clgen.kernels.sizing import WARP
 from clgen.kernels.space import Grid, Settings, powers_of_two
-from clgen.layout import ALIGNMENT
-from clgen.plan import Plan
 
 SMALL_ON_CPU = 2**22  # multiply-adds, up to which one shared build is worth more than speed
 

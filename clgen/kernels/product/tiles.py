@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Axis, ceil_div, dividing_width
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results
 from clgen.kernels.product.contraction import Contraction, as_seen_by, inside
-from clgen.layout import Axis, ceil_div, dividing_width
-from clgen.plan import Plan
 
 # One work-item's loop over the depth stays below this many tiles, which also bounds the rounding error's growth.
 _MOST_STEPS = 4096

@@ -1,12 +1,12 @@
 """The ragged family: batches whose members differ in length, as in embedding bags and the CTC loss."""
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.ragged.alignment import AlignmentProblem
 from clgen.kernels.ragged.bags import BagProblem
-from clgen.layout import Operand
 
 __all__ = ["FAMILY", "AlignmentProblem", "BagProblem"]
 

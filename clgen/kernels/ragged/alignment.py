@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import widen
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions.evaluation import widen
+from clgen.ir.layout import Array, Operand
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.sizing import default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
-from clgen.layout import Array, Operand
-from clgen.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Problems for the tests, the command line and the tuner."""
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
-from clgen.expressions import accumulated, counter, element, scalar, where
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import accumulated, counter, element, scalar, where
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Problem
 from clgen.kernels.reduce.problem import ReduceProblem
-from clgen.layout import Operand
 
 
 def examples(dtype: DType) -> dict[str, Problem]:

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.expressions import Expression, walk
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions import Expression, walk
+from clgen.ir.layout import Axis, Operand, ceil_div, count, dense_strides
+from clgen.ir.plan import Launch, Plan
 from clgen.kernels import counters
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.reduce.schedule import CHAIN, Loops, Schedule, schedule
 from clgen.kernels.space import Settings
 from clgen.kernels.views import View
-from clgen.layout import Axis, Operand, ceil_div, count, dense_strides
-from clgen.plan import Launch, Plan
 
 if TYPE_CHECKING:
     from clgen.kernels.reduce.problem import ReduceProblem

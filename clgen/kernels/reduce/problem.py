@@ -9,21 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, counter, element, evaluate, walk
-from clgen.expressions.nodes import check_leaves, operators_in, scalar_dtypes
-from clgen.kernels import counters
-from clgen.kernels.contract import Problem, Sample, ShapeClass
-from clgen.kernels.reduce import passes
-from clgen.kernels.reduce.reducers import WITH_INDEX, Accumulator, results_of
-from clgen.kernels.reduce.reference import conditioned, reduce_rows
-from clgen.kernels.reduce.schedule import Loops
-from clgen.kernels.sizing import SMALL, group_size_up_to, streaming_width
-from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import (
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, counter, element, evaluate, walk
+from clgen.ir.expressions.nodes import check_leaves, operators_in, scalar_dtypes
+from clgen.ir.layout import (
     ALIGNMENT,
     Array,
     Operand,
@@ -35,7 +27,15 @@ from clgen.layout import (
     previous_power_of_two,
     reduced_shape,
 )
-from clgen.plan import Plan
+from clgen.ir.plan import Plan
+from clgen.kernels import counters
+from clgen.kernels.contract import Problem, Sample, ShapeClass
+from clgen.kernels.reduce import passes
+from clgen.kernels.reduce.reducers import WITH_INDEX, Accumulator, results_of
+from clgen.kernels.reduce.reference import conditioned, reduce_rows
+from clgen.kernels.reduce.schedule import Loops
+from clgen.kernels.sizing import SMALL, group_size_up_to, streaming_width
+from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 
 
 @dataclass(frozen=True)

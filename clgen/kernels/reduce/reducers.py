@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from clgen import dtypes
-from clgen.dtypes import DType, Number
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, accumulated, apply, constant, counter, scalar, where
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType, Number
+from clgen.ir.expressions import Expression, accumulated, apply, constant, counter, scalar, where
 
 State = tuple[Expression, ...]
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from clgen.dtypes import DType
-from clgen.expressions.evaluation import convert, widen
-from clgen.layout import Array
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions.evaluation import convert, widen
+from clgen.ir.layout import Array
 
 
 def reduce_rows(operator: str, rows: Array, dtype: DType, divisor: float) -> list[Array]:

@@ -7,11 +7,11 @@ In the inner form, vectors and neighbouring work-items run along the reduced axe
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clgen.device_info import DeviceInfo
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Axis, Operand, ceil_div, count, dividing_width, next_power_of_two
 from clgen.kernels import vectors
 from clgen.kernels.sizing import BUSY_UNIT
 from clgen.kernels.space import Settings
-from clgen.layout import Axis, Operand, ceil_div, count, dividing_width, next_power_of_two
 
 # A work-item adds up to this many batches into a subtotal, and up to this many subtotals into its total.
 # That bounds both the rounding error and the loop count; longer ranges are split.

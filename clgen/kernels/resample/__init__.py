@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Operand, Shape
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.resample.fold import FoldProblem
 from clgen.kernels.resample.grid import GridSampleProblem
 from clgen.kernels.resample.interpolation import InterpolationProblem
 from clgen.kernels.resample.padding import PaddingProblem
-from clgen.layout import Operand, Shape
 
 __all__ = ["FAMILY", "FoldProblem", "GridSampleProblem", "InterpolationProblem", "PaddingProblem"]
 

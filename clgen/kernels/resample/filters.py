@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from clgen.dtypes import DType
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Array
 from clgen.kernels.resample.separable import Line
-from clgen.layout import Array
 
 # How many pixels a filter reaches to either side.
 RADII = {"nearest": 0, "nearest_exact": 0, "linear": 1, "cubic": 2, "lanczos": 3}

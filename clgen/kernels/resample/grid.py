@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import convert, widen
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions.evaluation import convert, widen
+from clgen.ir.layout import Array, Operand, axes_of, ceil_div
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
 from clgen.kernels.resample.filters import response
 from clgen.kernels.sizing import default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
-from clgen.layout import Array, Operand, axes_of, ceil_div
-from clgen.plan import Plan
 
 TAPS = {"linear": 2, "nearest": 1, "cubic": 4}
 PADDINGS = ("zeros", "border", "reflection")

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import widen
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions.evaluation import widen
+from clgen.ir.layout import Array, ceil_div
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample
 from clgen.kernels.resample import filters
 from clgen.kernels.resample.separable import Line, Separable, mapped
 from clgen.kernels.sizing import default_group_size
 from clgen.kernels.space import Settings
-from clgen.layout import Array, ceil_div
-from clgen.plan import Plan
 
 _SCALE_LIMIT = 2.0**31
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import convert, widen
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions.evaluation import convert, widen
+from clgen.ir.layout import Array, Shape
+from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample
 from clgen.kernels.resample.separable import Line, Separable, mapped
 from clgen.kernels.space import Settings
-from clgen.layout import Array, Shape
-from clgen.plan import Plan
 
 
 @dataclass(frozen=True)

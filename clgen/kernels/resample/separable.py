@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Array, Axis, Operand, axes_of, ceil_div, count, dividing_width, merge_axes
+from clgen.ir.plan import Launch
 from clgen.kernels import counters
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass
 from clgen.kernels.sizing import SMALL, default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.kernels.views import View
-from clgen.layout import Array, Axis, Operand, axes_of, ceil_div, count, dividing_width, merge_axes
-from clgen.plan import Launch
 
 MOST_DIMENSIONS = 3
 

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
-from clgen.expressions import element
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import element
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.scan.combiners import EXTREMES
 from clgen.kernels.scan.problem import ScanProblem
-from clgen.layout import Operand
 
 __all__ = ["FAMILY", "ScanProblem"]
 

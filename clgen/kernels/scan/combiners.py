@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.dtypes import DType
-from clgen.expressions import Expression, apply, element, generate, where
-from clgen.layout import Array
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, apply, element, generate, where
+from clgen.ir.layout import Array
 
 EXTREMES = ("max", "min")
 OPERATORS = ("sum", "product", *EXTREMES, "logsumexp")

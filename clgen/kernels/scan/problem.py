@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.expressions import Expression, evaluate
-from clgen.expressions.evaluation import convert, widen
-from clgen.expressions.nodes import check_leaves
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions import Expression, evaluate
+from clgen.ir.expressions.evaluation import convert, widen
+from clgen.ir.expressions.nodes import check_leaves
+from clgen.ir.layout import Array, Axis, Operand, ceil_div, count, next_power_of_two
+from clgen.ir.plan import Launch, Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.rows import check_dimension, related_shapes, row_axes
@@ -23,8 +25,6 @@ from clgen.kernels.scan.combiners import EXTREMES, OPERATORS, Combiner, referenc
 from clgen.kernels.sizing import SMALL, group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.kernels.views import View
-from clgen.layout import Array, Axis, Operand, ceil_div, count, next_power_of_two
-from clgen.plan import Launch, Plan
 
 _NEIGHBOURING_ROWS = 32  # that a group reads side by side when the rows interleave in memory
 _LONGEST_WALK = 2**15  # elements for one work-item: some drivers stop longer loops, and rounding errors pile up

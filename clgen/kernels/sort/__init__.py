@@ -1,13 +1,13 @@
 """The sort family: sorting, top-k and searching in sorted rows."""
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import Operand
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.rows import with_length
 from clgen.kernels.sort.problem import SortProblem
 from clgen.kernels.sort.search import SearchProblem
-from clgen.layout import Operand
 
 __all__ = ["FAMILY", "SearchProblem", "SortProblem"]
 

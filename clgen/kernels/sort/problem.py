@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.device_info import DeviceInfo
 from clgen.errors import ProblemError
-from clgen.expressions.evaluation import widen
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions.evaluation import widen
+from clgen.ir.layout import Array, Axis, Operand, ceil_div, count, next_power_of_two, previous_power_of_two
+from clgen.ir.plan import Launch, Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.rows import check_dimension, related_shapes, row_axes, with_length
 from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.sort.stages import Entries, Stage, stages_for
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-from clgen.layout import Array, Axis, Operand, ceil_div, count, next_power_of_two, previous_power_of_two
-from clgen.plan import Launch, Plan
 
 _FIRST_SCRATCH = 3
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clgen import dtypes
-from clgen.dtypes import DType
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.layout import ceil_div, next_power_of_two
 from clgen.kernels.space import Settings
-from clgen.layout import ceil_div, next_power_of_two
 
 _INSERTED_RUN = 16
 _MOST_INSERTED = 128  # up to this many winners, most elements of a long chunk are turned away by one comparison

@@ -1,8 +1,8 @@
 ## Atomic updates from 32-bit atomics alone, since some devices have no others. A narrow element is swapped within
 ## its word. Sums of 64-bit integers and of complex64 go in two halves; nothing else wider than a word is offered.
 <%!
-  from clgen import dtypes
-  from clgen.expressions.table import OPERATORS
+  from clgen.ir import dtypes
+  from clgen.ir.expressions.table import OPERATORS
 %>
 
 <%def name="atomic_update(dtype, operator)">

@@ -1,7 +1,7 @@
 ## Bessel and Airy functions. scripts/fit_special_functions.py defines each `fitted` part.
 <%!
 import math
-from clgen.expressions.series import fitted
+from clgen.ir.expressions.series import fitted
 %>
 
 <%def name="scaled_bessel_i0(dtype)">

@@ -1,7 +1,7 @@
 ## Relatives of the error function. scripts/fit_special_functions.py defines each `fitted` part.
 <%!
 import math
-from clgen.expressions.series import fitted
+from clgen.ir.expressions.series import fitted
 %>
 
 <%def name="erfcx(dtype)">

@@ -1,7 +1,7 @@
 ## Relatives of the gamma function. scripts/fit_special_functions.py defines each `fitted` part.
 <%!
 import math
-from clgen.expressions.series import BERNOULLI, fitted, horner
+from clgen.ir.expressions.series import BERNOULLI, fitted, horner
 
 def bernoulli(dtype):
     """Enough pairs (2k, B2k) for an asymptotic series at 10 or beyond."""

@@ -1,7 +1,7 @@
 ## Reads the indices, and declares `valid` and `table_at`. `offset` gives a view's offset at the current position.
 ## An index may be an `int`, so it is not compared with a constant: see `widen` in functions/indexing.mako.
 <%def name="look_up(indexed, operator, offset, skipped=None)">
-<% from clgen.dtypes import int64 %>
+<% from clgen.ir.dtypes import int64 %>
 bool valid = true;
 index_t table_at = ${offset("table")};
 % for name, jump in zip(indexed.index_names, indexed.jumps):

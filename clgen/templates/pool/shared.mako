@@ -2,7 +2,7 @@
 <%def name="open_taps(first, step)">
 <%
   import math
-  from clgen.layout import Axis
+  from clgen.ir.layout import Axis
 %>
 % if unrolled:
 #pragma unroll

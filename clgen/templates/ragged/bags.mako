@@ -1,5 +1,5 @@
 ## A work-item finds the owner of one index, and then reduces `width` columns of one bag.
-<%! from clgen.dtypes import int64 %>
+<%! from clgen.ir.dtypes import int64 %>
 <%
   dtype, (rows, columns) = problem.table.dtype, problem.table.shape
   for name in ("index_count", "offset_count", "bag_count"):

@@ -2,7 +2,7 @@
 ## With a `turn` it takes those positions one after another, so it alone adds to its plane of the image.
 ## A tap outside the image has the place -1.
 <%!
-  from clgen.dtypes import int32
+  from clgen.ir.dtypes import int32
 %>
 <%
   dtype, rank, writes = problem.samples.dtype, problem.rank, problem.writes

@@ -1,6 +1,6 @@
 ## Copies the nearest pixel. torch rounds this coordinate to float32 whatever the image holds.
 <%inherit file="separable.mako"/>
-<%! from clgen.dtypes import float32 %>
+<%! from clgen.ir.dtypes import float32 %>
 <%def name="open_taps(at)">
 {
 const float centre${at} = (at${at} + ${kernel.constant("shift", 0.5 * (problem.filter == "nearest_exact"), float32)}) * ${kernel.constant(f"scale{at}", lines[at].scale, float32)};

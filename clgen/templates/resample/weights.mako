@@ -3,7 +3,7 @@
 ## For a gradient a row for each pixel follows, with the first sample that reads it and the end of those.
 ## The filter is an argument, since this kernel is tiny and one build then serves them all.
 <%!
-  from clgen.dtypes import int32
+  from clgen.ir.dtypes import int32
   from clgen.kernels.resample.filters import RADII
 %>
 <%

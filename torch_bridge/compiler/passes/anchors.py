@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
-from clgen.expressions import accumulated, element, substitute
+from clgen.ir.expressions import accumulated, element, substitute
+from clgen.ir.layout import Operand, reduced_shape
 from clgen.kernels.conv import ConvProblem
 from clgen.kernels.conv.problem import ROLES
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.norm.fused import FusedRowProblem, Plain, streams_of
 from clgen.kernels.product.contraction import epilogue_or_sum
 from clgen.kernels.reduce import ReduceProblem
-from clgen.layout import Operand, reduced_shape
 from torch_bridge.compiler.passes.formulas import Formula
 from torch_bridge.compiler.steps import Access, Step
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from clgen.kernels.foreach import ListMapProblem
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
 from torch_bridge.compiler.steps import Schedule, Step
-from torch_bridge.operators.machinery.merging import lie_alike
+from torch_bridge.dispatch.merging import lie_alike
 
 _LARGEST = 2**22  # elements; a larger step takes longer than a launch does
 _MOST_BYTES = 2**28  # in a batch, whose results are all alive at once

@@ -6,9 +6,9 @@ between calls, and the coefficients of all layers are computed in a launch or tw
 
 from collections.abc import Iterator
 
-from clgen.expressions import apply, element, scalar
+from clgen.ir.expressions import apply, element, scalar
+from clgen.ir.layout import Operand
 from clgen.kernels.norm import NormProblem
-from clgen.layout import Operand
 from torch_bridge.compiler.passes.formulas import Formula
 from torch_bridge.compiler.steps import Access, Step
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clgen.expressions import Expression, element, substitute, walk
+from clgen.ir.expressions import Expression, element, substitute, walk
+from clgen.ir.layout import Shape, dense_strides
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.random import RandomProblem
-from clgen.layout import Shape, dense_strides
 from clgen.runtime.replay import Variable
 from torch_bridge.compiler.passes.index_maps import IndexMap, follow
 from torch_bridge.compiler.steps import Access, Step

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clgen.layout import Axis, Shape, axes_of, ceil_div, merge_axes
+from clgen.ir.layout import Axis, Shape, axes_of, ceil_div, merge_axes
 from torch_bridge.compiler.steps import Access
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from clgen.expressions import walk
+from clgen.ir.expressions import walk
 from torch_bridge.compiler.passes import pointwise
 from torch_bridge.compiler.passes.anchors import Anchor, anchor_of
 from torch_bridge.compiler.passes.formulas import Formula, formula_of

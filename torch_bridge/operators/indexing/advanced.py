@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_bridge.dispatch import Planner, aten, broadcast_shape, composite, elementwise_strides, planned
 from torch_bridge.operators.indexing import steps
-from torch_bridge.operators.machinery import Planner, aten, broadcast_shape, composite, elementwise_strides, planned
 
 Indices = Sequence[Tensor | None]
 _MASKS = (torch.bool, torch.uint8)

@@ -7,10 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_bridge.operators.checks import check_fits
-from torch_bridge.operators.indexing import steps
-from torch_bridge.operators.indexing.steps import Update, table_along, updating
-from torch_bridge.operators.machinery import (
+from torch_bridge.dispatch import (
     Planner,
     at_least_1d,
     aten,
@@ -20,6 +17,9 @@ from torch_bridge.operators.machinery import (
     suggested_format,
     wrap_dim,
 )
+from torch_bridge.operators.checks import check_fits
+from torch_bridge.operators.indexing import steps
+from torch_bridge.operators.indexing.steps import Update, table_along, updating
 
 _OLD_REDUCTIONS = {None: "store", "add": "sum", "multiply": "prod"}
 _REDUCTIONS = {

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen import dtypes
-from clgen.expressions import where
+from clgen.ir import dtypes
+from clgen.ir.expressions import where
 from clgen.kernels.sort import SearchProblem
+from torch_bridge.dispatch import Leaves, Planner, aten, broadcast_shape, composite, operand, planned
+from torch_bridge.dispatch.outputs import check_in_place_shape
 from torch_bridge.operators.cumulative import scan
 from torch_bridge.operators.indexing import steps
-from torch_bridge.operators.machinery import Leaves, Planner, aten, broadcast_shape, composite, operand, planned
-from torch_bridge.operators.machinery.outputs import check_in_place_shape
 
 
 @planned()

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_bridge.dispatch import Planner, at_least_1d, aten, planned, wrap_dim
 from torch_bridge.operators.checks import check_fits
 from torch_bridge.operators.indexing import steps
 from torch_bridge.operators.indexing.steps import Update, table_along, updating
-from torch_bridge.operators.machinery import Planner, at_least_1d, aten, planned, wrap_dim
 
 
 def _slices(name: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Tensor, list[int]]:

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from clgen.kernels.index import GatherProblem, ScatterProblem
-from torch_bridge.operators.machinery import Planner, composite, operand, planned
-from torch_bridge.operators.machinery.registry import out_names, variants
+from torch_bridge.dispatch import Planner, composite, operand, planned
+from torch_bridge.dispatch.registry import out_names, variants
 
 
 def gather(

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from clgen.layout import Shape
-from torch_bridge.operators.machinery import aten, broadcast_shape
+from clgen.ir.layout import Shape
+from torch_bridge.dispatch import aten, broadcast_shape
 
 
 def check_square(name: str, x: Tensor) -> None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torch_bridge.operators.machinery import Leaves, Planner, aten, broadcast_shape, planned, wrap_dim
+from torch_bridge.dispatch import Leaves, Planner, aten, broadcast_shape, planned, wrap_dim
 
 
 @planned(aten.linalg_cross.default)

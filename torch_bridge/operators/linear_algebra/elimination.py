@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from clgen.expressions import counter, where
+from clgen.ir.expressions import counter, where
+from torch_bridge.dispatch import Planner, aten, composite, on_cpu, planned
 from torch_bridge.operators.linear_algebra import steps
 from torch_bridge.operators.linear_algebra.checks import check_info, check_pivots, check_square, system_batch
-from torch_bridge.operators.machinery import Planner, aten, composite, on_cpu, planned
 
 Tensors = tuple[Tensor, ...]
 

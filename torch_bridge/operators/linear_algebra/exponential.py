@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from torch_bridge.dispatch import aten, composite
 from torch_bridge.operators.linear_algebra.checks import check_square
-from torch_bridge.operators.machinery import aten, composite
 
 _TERMS, _GROUP = 20, 4  # of the Taylor series, and how many of them share one matrix product
 _LARGEST_NORM = {torch.float32: 3.0, torch.float64: 1.0}  # up to which the remaining terms are below a rounding

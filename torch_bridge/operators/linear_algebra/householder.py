@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
+from torch_bridge.dispatch import Planner, aten, on_cpu, planned
 from torch_bridge.operators.linear_algebra import steps
-from torch_bridge.operators.machinery import Planner, aten, on_cpu, planned
 
 
 @planned(aten.geqrf.default, casts=True)

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from clgen.expressions import accumulated, apply, counter, element, where
+from clgen.ir.expressions import accumulated, apply, counter, element, where
+from clgen.ir.layout import ceil_div, dense_strides
 from clgen.kernels import linalg
 from clgen.kernels.gemm import GemmProblem
-from clgen.layout import ceil_div, dense_strides
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Planner, operand
 from torch_bridge.operators.factories import diagonal_number, fill_identity
-from torch_bridge.operators.machinery import Planner, operand
-from torch_bridge.tensors import dtype_of
 
 _PANEL = 32
 

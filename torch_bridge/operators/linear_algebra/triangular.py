@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_bridge.dispatch import Planner, aten, composite, on_cpu, planned
 from torch_bridge.operators.linear_algebra import steps
 from torch_bridge.operators.linear_algebra.checks import check_info, check_square, system_batch
-from torch_bridge.operators.machinery import Planner, aten, composite, on_cpu, planned
 
 
 @composite(aten.linalg_solve_triangular.default)

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen import dtypes
-from clgen.expressions import apply, where
-from torch_bridge.operators.machinery import Leaves, Planner, Scalar, aten, composite, on_cpu, planned
+from clgen.ir import dtypes
+from clgen.ir.expressions import apply, where
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, Scalar, aten, composite, on_cpu, planned
 from torch_bridge.operators.ordering.searching import search
-from torch_bridge.tensors import dtype_of
 
 
 def _totals(places: Tensor, size: int, weights: Tensor | None, dtype: torch.dtype) -> Tensor:

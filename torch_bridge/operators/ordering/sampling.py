@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 from torch._C import Generator
 
-from clgen import dtypes
-from clgen.expressions import apply, constant
-from clgen.expressions import random_distributions as distributions
+from clgen.ir import dtypes
+from clgen.ir.expressions import apply, constant
+from clgen.ir.expressions import random_distributions as distributions
 from clgen.kernels.random import DRAW
 from clgen.kernels.sort import SearchProblem
-from torch_bridge.generators import next_draw
+from torch_bridge.device.generators import next_draw
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, Scalar, aten, composite, deliver, operand, planned
 from torch_bridge.operators.cumulative import scan
-from torch_bridge.operators.machinery import Leaves, Planner, Scalar, aten, composite, deliver, operand, planned
 from torch_bridge.operators.ordering.sorting import first_of
 from torch_bridge.operators.random import largest_integer, leaves_after, store
-from torch_bridge.tensors import dtype_of
 
 
 @composite(aten.randperm.generator_out)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from clgen.kernels.sort import SearchProblem
-from torch_bridge.operators.machinery import Planner, at_least_1d, aten, composite, on_cpu, operand, planned
-from torch_bridge.operators.machinery.outputs import mixed_devices
+from torch_bridge.dispatch import Planner, at_least_1d, aten, composite, on_cpu, operand, planned
+from torch_bridge.dispatch.outputs import mixed_devices
 
 _MOST_COMPARED = 16  # up to this many members, comparing with each is cheaper than sorting them
 

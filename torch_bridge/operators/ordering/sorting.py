@@ -9,7 +9,7 @@ from torch._ops import OpOverload
 
 from clgen.kernels.rows import with_length
 from clgen.kernels.sort import SortProblem
-from torch_bridge.operators.machinery import (
+from torch_bridge.dispatch import (
     Planner,
     at_least_1d,
     aten,
@@ -20,7 +20,7 @@ from torch_bridge.operators.machinery import (
     planned,
     wrap_dim,
 )
-from torch_bridge.operators.machinery.outputs import check_apart
+from torch_bridge.dispatch.outputs import check_apart
 
 Selection = tuple[Tensor, Tensor]  # values and their indices
 

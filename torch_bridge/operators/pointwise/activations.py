@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from clgen.dtypes import DType
-from clgen.expressions import Expression, apply, constant, where
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, apply, constant, where
 from torch_bridge.operators.pointwise import layouts
 from torch_bridge.operators.pointwise.comparisons import clamp
 from torch_bridge.operators.pointwise.row import Row, call

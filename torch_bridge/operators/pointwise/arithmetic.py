@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from clgen import dtypes
-from clgen.dtypes import DType
-from clgen.expressions import Expression, apply, constant, where
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, apply, constant, where
+from torch_bridge.device.tensors import dtype_of
 from torch_bridge.operators.pointwise import layouts
 from torch_bridge.operators.pointwise.row import Row, call, is_constant
-from torch_bridge.tensors import dtype_of
 
 _BOTH = ("self", "other")
 

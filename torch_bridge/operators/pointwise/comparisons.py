@@ -4,8 +4,8 @@ import math
 import operator
 from collections.abc import Callable
 
-from clgen import dtypes
-from clgen.expressions import Expression, apply, constant, where
+from clgen.ir import dtypes
+from clgen.ir.expressions import Expression, apply, constant, where
 from torch_bridge.operators.pointwise import layouts
 from torch_bridge.operators.pointwise.row import Row, call
 

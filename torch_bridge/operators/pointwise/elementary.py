@@ -2,7 +2,7 @@
 
 import math
 
-from clgen.expressions import Expression, apply, where
+from clgen.ir.expressions import Expression, apply, where
 from torch_bridge.operators.pointwise import layouts
 from torch_bridge.operators.pointwise.row import Row, call
 

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from clgen.expressions import Expression
-from torch_bridge.operators.machinery import Leaves, Planner, aten, elementwise_strides, on_cpu, planned, wrap_dim
+from clgen.ir.expressions import Expression
+from torch_bridge.dispatch import Leaves, Planner, aten, elementwise_strides, on_cpu, planned, wrap_dim
 from torch_bridge.operators.pointwise.activations import sigmoid
 
 

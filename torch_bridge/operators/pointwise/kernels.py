@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from clgen.dtypes import DType
-from torch_bridge import library
-from torch_bridge.operators.machinery import Leaves, Planner, Scalar, aten, broadcast_shape, on_cpu, registry
-from torch_bridge.operators.machinery.calls import Planned, cached
-from torch_bridge.operators.machinery.outputs import check_in_place_shape
-from torch_bridge.operators.machinery.stand_ins import stand_in
+from clgen.ir.dtypes import DType
+from torch_bridge.compat import library
+from torch_bridge.dispatch import Leaves, Planner, Scalar, aten, broadcast_shape, on_cpu, registry
+from torch_bridge.dispatch.calls import Planned, cached
+from torch_bridge.dispatch.meta import meta_tensor
+from torch_bridge.dispatch.outputs import check_in_place_shape
 from torch_bridge.operators.pointwise.row import Constant, Row
 from torch_bridge.operators.pointwise.table import ROWS
 
@@ -100,7 +100,7 @@ class Overload:
     def _iterated(self, arguments: Mapping[str, Any]) -> list[Tensor]:
         """What ATen would iterate over: it makes 0-dim tensors of the numbers that are operands."""
         return [
-            value if isinstance(value, Tensor) else stand_in((), (), torch.bool)
+            value if isinstance(value, Tensor) else meta_tensor((), (), torch.bool)
             for name, value in arguments.items()
             if isinstance(value, Tensor) or (isinstance(value, Scalar) and name in ("self", "other"))
         ]

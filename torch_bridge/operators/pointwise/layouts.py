@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from clgen.layout import Shape, dense_strides
-from torch_bridge.operators.machinery import elementwise_strides, strides_like
+from clgen.ir.layout import Shape, dense_strides
+from torch_bridge.dispatch import elementwise_strides, strides_like
 
 
 def contiguous(shape: Shape, inputs: Sequence[Tensor]) -> Shape:

@@ -8,11 +8,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from clgen.dtypes import DType
-from clgen.expressions import Expression, apply, constant
-from clgen.layout import Shape
-from torch_bridge.operators.machinery import Scalar, elementwise_strides, on_cpu
-from torch_bridge.tensors import dtype_of
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, apply, constant
+from clgen.ir.layout import Shape
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Scalar, elementwise_strides, on_cpu
 
 Read = Callable[[Any, DType | None], Expression]
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import torch
 
-from clgen.expressions import Expression, apply, where
-from torch_bridge.operators.machinery import aten, declare_out
+from clgen.ir.expressions import Expression, apply, where
+from torch_bridge.dispatch import aten, declare_out
 from torch_bridge.operators.pointwise.row import Row, call
 
 _ELEMENT_OPERATORS = {

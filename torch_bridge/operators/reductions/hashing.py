@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from clgen.layout import reduced_shape
-from torch_bridge.operators.machinery import aten, composite, on_cpu
+from clgen.ir.layout import reduced_shape
+from torch_bridge.dispatch import aten, composite, on_cpu
 from torch_bridge.operators.reductions.planning import Dims, dimensions_of
 
 

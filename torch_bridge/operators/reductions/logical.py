@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_bridge.operators.machinery import Leaves, Planner, aten, composite, deliver, planned
-from torch_bridge.operators.machinery.outputs import mixed_devices
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, aten, composite, deliver, planned
+from torch_bridge.dispatch.outputs import mixed_devices
 from torch_bridge.operators.reductions.planning import Dims, dimensions_of, reduce, reduce_tensor
-from torch_bridge.tensors import dtype_of
 
 
 def _declare(name: str) -> None:

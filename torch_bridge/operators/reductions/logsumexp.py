@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression, apply, where
-from torch_bridge.operators.machinery import Leaves, Planner, aten, on_cpu, planned
+from clgen.ir.expressions import Expression, apply, where
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, aten, on_cpu, planned
 from torch_bridge.operators.reductions.planning import Dims, dimensions_of, reduce
-from torch_bridge.tensors import dtype_of
 
 
 @planned(aten.logsumexp.default, casts=True)

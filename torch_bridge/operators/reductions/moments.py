@@ -5,8 +5,8 @@ import warnings
 
 from torch import Tensor
 
-from clgen.expressions import Expression, apply
-from torch_bridge.operators.machinery import Leaves, Planner, aten, on_cpu, planned
+from clgen.ir.expressions import Expression, apply
+from torch_bridge.dispatch import Leaves, Planner, aten, on_cpu, planned
 from torch_bridge.operators.reductions.planning import Dims, dimensions_of, reduce
 
 

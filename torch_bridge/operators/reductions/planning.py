@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from clgen.expressions import Expression
+from clgen.ir.expressions import Expression
+from clgen.ir.layout import Shape, reduced_shape
 from clgen.kernels.reduce import ReduceProblem, results_of
-from clgen.layout import Shape, reduced_shape
-from torch_bridge.operators.machinery import Leaves, Planner, broadcast_shape, operand, wrap_dim
+from torch_bridge.dispatch import Leaves, Planner, broadcast_shape, operand, wrap_dim
 
 Dims = int | Sequence[int] | None
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from torch_bridge.operators.machinery import aten, composite, wrap_dim
+from torch_bridge.dispatch import aten, composite, wrap_dim
 
 _SCATTERED = {"sum": "sum", "mean": "sum", "prod": "prod", "max": "amax", "amax": "amax", "min": "amin", "amin": "amin"}
 _NEUTRAL = {"sum": 0.0, "prod": 1.0, "amax": -math.inf, "amin": math.inf}

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from clgen.kernels.pool import pooled_size
 from clgen.kernels.resample import FoldProblem
-from torch_bridge.operators.machinery import Planner, aten, on_cpu, operand, planned, wrap_dim
+from torch_bridge.dispatch import Planner, aten, on_cpu, operand, planned, wrap_dim
 from torch_bridge.operators.resampling.shapes import result_shape
 
 Sizes = Sequence[int]

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from clgen.kernels.resample import GridSampleProblem
+from torch_bridge.dispatch import Planner, aten, composite, operand, planned
 from torch_bridge.operators.checks import check_floating, check_tensor
-from torch_bridge.operators.machinery import Planner, aten, composite, operand, planned
 
 # In the order of torch's numbers for them.
 _FILTERS = ("linear", "nearest", "cubic")

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from clgen.ir.layout import Shape
 from clgen.kernels.resample import InterpolationProblem
-from clgen.layout import Shape
+from torch_bridge.dispatch import Planner, aten, format_strides, on_cpu, operand, planned, suggested_format
 from torch_bridge.operators.checks import check_floating, check_tensor
-from torch_bridge.operators.machinery import Planner, aten, format_strides, on_cpu, operand, planned, suggested_format
 from torch_bridge.operators.resampling.shapes import result_shape
 
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from clgen.kernels.resample import PaddingProblem
-from torch_bridge.operators.checks import check_fits, check_tensor
-from torch_bridge.operators.machinery import (
+from torch_bridge.dispatch import (
     Planner,
     Scalar,
     aten,
@@ -16,6 +15,7 @@ from torch_bridge.operators.machinery import (
     planned,
     suggested_format,
 )
+from torch_bridge.operators.checks import check_fits, check_tensor
 from torch_bridge.operators.resampling.shapes import result_shape
 
 

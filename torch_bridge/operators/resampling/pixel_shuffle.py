@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torch_bridge.operators.machinery import Planner, aten, format_strides, planned, suggested_format
+from torch_bridge.dispatch import Planner, aten, format_strides, planned, suggested_format
 
 
 def _check(name: str, x: Tensor, factor_name: str, factor: int) -> None:

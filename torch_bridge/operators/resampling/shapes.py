@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clgen.layout import Shape
+from clgen.ir.layout import Shape
 
 
 def result_shape(operator: Callable[..., Tensor], shape: Sequence[int], batched_rank: int, *options: Any) -> Shape:

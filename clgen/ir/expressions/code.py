@@ -1,0 +1,42 @@
+"""Expressions as OpenCL C."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from clgen.ir.expressions.nodes import Expression, walk
+from clgen.ir.expressions.table import OPERATORS
+
+
+@dataclass(frozen=True)
+class Code:
+    """Declarations to put in a block of their own, and then the C value of each expression."""
+
+    statements: str
+    values: tuple[str, ...]
+
+
+def generate(roots: Sequence[Expression], leaves: Mapping[str, str], prefix: str = "term") -> Code:
+    """`leaves` gives the C value of each leaf by name. A scalar's is by default the kernel parameter of its name."""
+    names: dict[Expression, str] = {}
+    statements: list[str] = []
+    for node in walk(roots):
+        if node.operator == "constant":
+            names[node] = node.dtype.literal(node.value)
+            continue
+        names[node] = f"{prefix}{len(statements)}"
+        value = _spell(node, [names[operand] for operand in node.operands], leaves)
+        statements.append(f"const {node.dtype.c_type} {names[node]} = {value};")
+    return Code("\n".join(statements), tuple(names[root] for root in roots))
+
+
+def _spell(node: Expression, operands: list[str], leaves: Mapping[str, str]) -> str:
+    if name := node.leaf_name:
+        return leaves.get(name, name) if node.operator == "scalar" else leaves[name]
+    if node.operator == "where":
+        return "{} ? {} : {}".format(*operands)
+    source = node.operands[0].dtype
+    if node.operator == "cast":
+        target = node.value
+        converted: str = target.cast(operands[0], source)
+        return converted if target.compute is target else target.decode(target.encode(converted))
+    return OPERATORS[node.operator].spell(source, *operands)

@@ -1,0 +1,1 @@
+"""What drivers differ in: finding devices, their quirks, and building kernels."""

@@ -1,0 +1,134 @@
+"""Where drivers differ from the specification or from each other, each with its reason."""
+
+import platform
+import re
+
+import pyopencl as cl
+
+from clgen.ir.device_info import DeviceInfo
+
+_VENDOR_PATTERNS = {
+    "nvidia": r"nvidia",
+    "amd": r"advanced micro devices|amd\b",
+    "intel": r"intel",
+    "arm": r"\barm\b",
+    "qualcomm": r"qualcomm",
+    "apple": r"apple",
+}
+_POCL = "Portable Computing Language"
+
+
+def vendor(device: cl.Device) -> str:
+    """One name for each maker, whose drivers spell it in several ways."""
+    text = device.vendor.strip()
+    return next((name for name, pattern in _VENDOR_PATTERNS.items() if re.search(pattern, text, re.IGNORECASE)), text)
+
+
+def device_name(device: cl.Device) -> str:
+    """AMD's drivers give the chip's code as the name, and the card's name through an extension."""
+    name = device.name.strip()
+    board = _extension_value(device, "cl_amd_device_attribute_query", "BOARD_NAME_AMD")
+    if isinstance(board, str) and board.strip() and device.type & cl.device_type.GPU:
+        return f"{board.strip()} ({name})"
+    return name
+
+
+def architecture(device: cl.Device) -> str:
+    """A name shared by devices that run well on the same settings, or "" when there is no telling."""
+    if device.type & cl.device_type.CPU:
+        # On a CPU the compiler matters more than the processor's maker.
+        platform_name = device.platform.name.lower().replace(_POCL.lower(), "pocl")
+        runtime = next((name for name in ("pocl", "intel", "rusticl", "apple") if name in platform_name), None)
+        return f"cpu-{runtime}-simd{float_vector_width(device)}" if runtime else ""
+    major = _extension_value(device, "cl_nv_device_attribute_query", "COMPUTE_CAPABILITY_MAJOR_NV")
+    minor = _extension_value(device, "cl_nv_device_attribute_query", "COMPUTE_CAPABILITY_MINOR_NV")
+    if major is not None and minor is not None:
+        return f"nvidia-sm_{major}{minor}"
+    if chip := re.search(r"\bgfx[0-9a-f]+", device.name):
+        return f"amd-{chip[0]}"
+    return ""
+
+
+def float_vector_width(device: cl.Device) -> int:
+    """Intel's CPU runtime prefers scalars, which it vectorises over work-items, so its registers' width counts."""
+    preferred: int = device.preferred_vector_width_float
+    return device.native_vector_width_float if preferred == 1 and device.type & cl.device_type.CPU else preferred
+
+
+def matrix_unit(device: cl.Device) -> str:
+    """Hopper's instructions exist on no earlier or later chip, and only NVIDIA's own driver takes inline PTX."""
+    return "hopper" if architecture(device) == "nvidia-sm_90" and device.platform.name.startswith("NVIDIA") else ""
+
+
+def pins_group_size(device: cl.Device) -> bool:
+    """`reqd_work_group_size` slows Adreno down. Elsewhere it helps, and AMD needs it above 256."""
+    return vendor(device) != "qualcomm"
+
+
+def cuts_long_loops(device: cl.Device) -> bool:
+    """llvmpipe gives all the loops of a work-item 65,535 iterations between them."""
+    return _is_llvmpipe(device)
+
+
+def build_options(device: cl.Device, info: DeviceInfo) -> str:
+    # An "OpenCL 3.0" driver need not know any later C than 1.2. Without -w, PoCL counts warnings on stderr.
+    options = "-cl-std=CL1.2 -w"
+    # By default, division may be 2.5 ulp off and sqrt 3; asking for better where it is not offered fails the build.
+    if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options += " -cl-fp32-correctly-rounded-divide-sqrt"
+    # templates/functions/storage.mako has the reasons for these.
+    return options + " -DCLGEN_HOPPER" * (info.matrix_unit == "hopper") + " -DCLGEN_POCL" * (info.platform == _POCL)
+
+
+def keeps_own_build_cache(info: DeviceInfo) -> bool:
+    """NVIDIA's binary is only PTX, and asking PoCL for a binary compiles extra code. Both cache builds themselves."""
+    return _is_nvidia_driver(info) or info.platform == _POCL
+
+
+def kernel_group_limit(kernel: cl.Kernel, device: cl.Device, info: DeviceInfo) -> int:
+    """The largest work-group of a built kernel, which can be below the device's."""
+    query = cl.kernel_work_group_info
+    # NVIDIA reports 256 for every kernel, although it fits the registers to a required group size.
+    if _is_nvidia_driver(info) and kernel.get_work_group_info(query.COMPILE_WORK_GROUP_SIZE, device)[0]:
+        return info.max_group_size
+    if _is_llvmpipe(info):  # it reports 32 for every kernel, and runs any size
+        return info.max_group_size
+    return min(info.max_group_size, kernel.get_work_group_info(query.WORK_GROUP_SIZE, device))
+
+
+def kernel_local_memory(kernel: cl.Kernel, device: cl.Device, info: DeviceInfo) -> int:
+    """The bytes of local memory that count against the device's limit."""
+    # NVIDIA runs kernels with more than the 48 KiB that it reports, and its compiler refuses what does not fit.
+    # llvmpipe counts every array twice.
+    if _is_nvidia_driver(info) or _is_llvmpipe(info):
+        return 0
+    return kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
+
+
+def nanoseconds_per_tick(info: DeviceInfo) -> float:
+    """On Apple's own processors, event times count a 24 MHz clock instead of nanoseconds."""
+    return 125 / 3 if info.platform == "Apple" and platform.machine() == "arm64" else 1.0
+
+
+def is_out_of_memory(error: cl.Error) -> bool:
+    """Drivers disagree on the code for a failed allocation."""
+    codes = cl.status_code
+    return error.code in (codes.MEM_OBJECT_ALLOCATION_FAILURE, codes.OUT_OF_RESOURCES, codes.OUT_OF_HOST_MEMORY)
+
+
+def _is_nvidia_driver(info: DeviceInfo) -> bool:
+    return info.platform.startswith("NVIDIA")
+
+
+def _is_llvmpipe(device: cl.Device | DeviceInfo) -> bool:
+    return device.name.startswith("llvmpipe")
+
+
+def _extension_value(device: cl.Device, extension: str, name: str) -> object:
+    """Drivers advertise an extension and still refuse some of its queries."""
+    if extension not in device.extensions.split():
+        return None
+    try:
+        return device.get_info(getattr(cl.device_info, name))
+    except (cl.Error, AttributeError):
+        return None

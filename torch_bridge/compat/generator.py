@@ -1,0 +1,38 @@
+"""`torch.Generator("ocl")` gives the device's generator.
+
+torch asks the accelerator's C++ hooks for one, and raises when they are written in Python. The class itself is
+immutable, so the call is caught in its metaclass.
+"""
+
+import functools
+from typing import Any
+
+import torch
+
+from torch_bridge.compat.stand_in import stand_in
+from torch_bridge.device import generators, state
+
+_Original = torch._C.Generator
+
+
+def _construct(cls: type, *args: Any, **kwargs: Any) -> Any:
+    if cls is _Original and len(args) + len(kwargs) == 1:
+        device = args[0] if args else kwargs.get("device")
+        if isinstance(device, str | int | torch.device) and torch.device(device).type == state.DEVICE_TYPE:
+            return generators.Generator(device)
+    return type.__call__(cls, *args, **kwargs)
+
+
+def stand_in_class() -> type:
+    """For versions of torch in which the metaclass is `type`: a class that passes for the original."""
+    made = stand_in(_Original, functools.partial(_construct, _Original))
+    made.__module__ = "torch"  # where pickle must find it
+    return made
+
+
+def install() -> None:
+    metaclass: Any = type(_Original)
+    if metaclass is not type and metaclass.__call__ is type.__call__:
+        metaclass.__call__ = _construct
+    else:
+        torch.Generator = stand_in_class()  # type: ignore[assignment,misc]

@@ -1,0 +1,89 @@
+"""Registering Python functions as kernels of aten operators."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch._ops import OpOverload
+
+from torch_bridge.compat import dynamo
+
+Kernel = Callable[..., Any]
+AnyKernel = TypeVar("AnyKernel", bound=Kernel)
+
+# Registrations last as long as these objects do.
+_aten = torch.library.Library("aten", "IMPL")
+_every_namespace = torch.library.Library("_", "IMPL")
+_kernels: dict[str, dict[str, Kernel]] = {}  # by dispatch key, then by name
+_CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+_keeping_autocast: set[Kernel] = set()
+_unwrapped: set[Kernel] = set()
+
+
+def register(operator: OpOverload | str, function: Kernel, key: str = "PrivateUse1") -> None:
+    """Makes `function` the kernel of an overload, which may be given by name: "add.Tensor", "relu"."""
+    name = _name_of(operator)
+    kernels = _kernels.setdefault(key, {})
+    if name in kernels:
+        raise RuntimeError(f"aten::{name} already has a kernel for {key}: {kernels[name]!r}")
+    _aten.impl(name, _as_kernel(function, key), key)
+    kernels[name] = function
+
+
+def register_fallback(function: Kernel, key: str = "PrivateUse1") -> None:
+    """Makes `function(operator, *args, **kwargs)` the kernel of every operator that has none."""
+    _every_namespace.fallback(_as_kernel(function, key), key)
+
+
+def keeps_autocast(function: AnyKernel) -> AnyKernel:
+    """Marks a kernel in which autocast stays on, because it calls operators that should be cast."""
+    _keeping_autocast.add(function)
+    return function
+
+
+def needs_no_shield(function: AnyKernel) -> AnyKernel:
+    """Marks a kernel that runs no Python, or that shields itself where it must. That saves a microsecond a call."""
+    _unwrapped.add(function)
+    return function
+
+
+def _as_kernel(function: Kernel, key: str) -> Kernel:
+    dynamo.hide(function)
+    return function if key != "PrivateUse1" or function in _unwrapped else shielded(function)
+
+
+def shielded(function: Kernel) -> Kernel:
+    """Keeps the caller's context from the torch operations inside a device kernel, as it is kept from one in C++.
+
+    A subclass's `__torch_function__` would see them, and may refuse or change them. Autocast would change their
+    precision, and with it the result's dtype.
+    """
+    hides_autocast = function not in _keeping_autocast
+    no_overrides, is_autocasting = torch._C.DisableTorchFunction, torch._C._is_any_autocast_enabled
+
+    def kernel(*arguments: Any, **keywords: Any) -> Any:
+        with no_overrides():
+            if hides_autocast and is_autocasting():
+                with torch._C._DisableAutocast():
+                    return function(*arguments, **keywords)
+            return function(*arguments, **keywords)
+
+    dynamo.hide(kernel)
+    return kernel
+
+
+def implemented(key: str = "PrivateUse1") -> frozenset[str]:
+    """The names of the overloads that have been registered."""
+    return frozenset(_kernels.get(key, ()))
+
+
+def cpu_kernel(operator: OpOverload | str) -> Kernel:
+    """ATen's own CPU kernel, to call on device tensors. Safe only if it never touches their memory itself."""
+    kernel: Any = torch.library.get_kernel(f"aten::{_name_of(operator)}", "CPU")
+    return needs_no_shield(functools.partial(kernel.call_boxed, _CPU_KEYS))
+
+
+def _name_of(operator: OpOverload | str) -> str:
+    name = operator if isinstance(operator, str) else operator.name()
+    return name.removeprefix("aten::").removesuffix(".default")

@@ -1,0 +1,1 @@
+"""The device as torch sees it: tensors, storages, transfers and generators."""

@@ -1,0 +1,105 @@
+"""Device tensors: making and resizing them, and describing them to clgen."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from clgen.errors import UnsupportedError
+from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Shape, dense_strides
+from torch_bridge.compat import dlpack, library
+from torch_bridge.device import state, storages
+
+DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
+PLAIN_TENSORS = frozenset((torch.Tensor, torch.nn.Parameter))
+INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_set_storage = library.cpu_kernel("set_.source_Storage_storage_offset")
+
+
+def dtype_of(dtype: torch.dtype) -> dtypes.DType:
+    try:
+        return DTYPES[dtype]
+    except KeyError:
+        raise UnsupportedError(f"ocl can store and copy {dtype}, but has no kernels that compute with it") from None
+
+
+def span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The number of elements from a view's first to its last, gaps included. Refuses a view that cannot exist."""
+    if len(shape) != len(strides):
+        raise RuntimeError(f"dimensionality of sizes ({len(shape)}) must match that of strides ({len(strides)})")
+    if min(shape, default=0) < 0:
+        raise RuntimeError(f"Trying to create tensor with negative dimension {min(shape)}: {list(shape)}")
+    if 0 in shape:
+        return 0
+    if min(strides, default=0) < 0:
+        raise RuntimeError(f"Negative strides are not supported, got strides: {list(strides)}")
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def span_bytes(tensor: torch.Tensor) -> int:
+    return tensor.nbytes if tensor.is_contiguous() else span(tensor.shape, tensor.stride()) * tensor.itemsize
+
+
+@functools.lru_cache(maxsize=4096)
+def factory(shape: Shape, strides: Shape, dtype: torch.dtype) -> Callable[[], torch.Tensor]:
+    """A function that gives a new uninitialised tensor at each call, from any thread."""
+    device = state.device()
+    return factory_on(device.info, device.memory.allocator, shape, strides, dtype)
+
+
+def factory_on(
+    info: DeviceInfo,
+    allocator: Callable[[int], Callable[[], Any]],
+    shape: Sequence[int],
+    strides: Sequence[int],
+    dtype: torch.dtype,
+) -> Callable[[], torch.Tensor]:
+    if dtype in (torch.float64, torch.complex128) and not info.has_float64:
+        raise UnsupportedError(
+            f"{info.name} has no float64, so it cannot hold a tensor of {dtype}. "
+            "Convert to 32 bits on the CPU first, for example with .float()"
+        )
+    allocate = allocator(span(shape, strides) * dtype.itemsize)
+    make = dlpack.tensor_maker(info.index, shape, strides, made_as(dtype), allocate)
+    return make if made_as(dtype) is dtype else lambda: make().view(dtype).detach()
+
+
+def made_as(dtype: torch.dtype) -> torch.dtype:
+    """A tensor of a dtype that DLPack lacks starts out as integers."""
+    return dtype if dtype in dlpack.TYPE_CODES else INTEGER_OF_SIZE[dtype.itemsize]
+
+
+def empty_strided(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    return factory(tuple(shape), tuple(strides), dtype)()
+
+
+def place(
+    tensor: torch.Tensor, storage: torch.UntypedStorage, offset: int, shape: Sequence[int], strides: Sequence[int]
+) -> torch.Tensor:
+    """Makes `tensor` the given view of `storage`, which grows if it is too small."""
+    elements = span(shape, strides)
+    nbytes = (offset + elements) * tensor.itemsize
+    # ATen refuses a storage of another device, with its usual message.
+    if elements and nbytes > storage.nbytes() and storage.device == tensor.device:
+        storages.resize_storage(storage, nbytes)
+    _set_storage(tensor, storage, offset, shape, strides)
+    return tensor
+
+
+def resize(tensor: torch.Tensor, shape: Sequence[int], strides: Sequence[int] | None = None) -> torch.Tensor:
+    """As `resize_`, keeps the storage's bytes. Without `strides`, a tensor that changes shape becomes contiguous."""
+    if strides is None:
+        if tensor.shape == tuple(shape):
+            return tensor
+        strides = dense_strides(shape)
+    return place(tensor, tensor.untyped_storage(), int(tensor.storage_offset()), shape, strides)
+
+
+def copy_bits(destination: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+    """Gives `destination` the lazy conjugation and negation of `source`."""
+    torch._C._set_conj(destination, source.is_conj())
+    torch._C._set_neg(destination, source.is_neg())
+    return destination

@@ -1,0 +1,45 @@
+"""What operators are written with. The docstring of `torch_bridge.operators` explains it."""
+
+import torch
+
+from torch_bridge.dispatch.calls import planned
+from torch_bridge.dispatch.lists import listwise
+from torch_bridge.dispatch.meta import on_cpu, operand
+from torch_bridge.dispatch.outputs import deliver, resize_output
+from torch_bridge.dispatch.planner import Leaves, Planner
+from torch_bridge.dispatch.registry import composite, declare_out
+from torch_bridge.dispatch.scalars import Scalar, computed
+from torch_bridge.dispatch.shapes import (
+    at_least_1d,
+    broadcast_shape,
+    elementwise_strides,
+    format_strides,
+    strides_like,
+    suggested_format,
+    wrap_dim,
+)
+
+aten = torch.ops.aten
+
+__all__ = [
+    "Leaves",
+    "Planner",
+    "Scalar",
+    "at_least_1d",
+    "aten",
+    "broadcast_shape",
+    "composite",
+    "computed",
+    "declare_out",
+    "deliver",
+    "elementwise_strides",
+    "format_strides",
+    "listwise",
+    "on_cpu",
+    "operand",
+    "planned",
+    "resize_output",
+    "strides_like",
+    "suggested_format",
+    "wrap_dim",
+]

@@ -1,0 +1,126 @@
+"""Which function serves which overload, and the out= and in-place overloads that follow from a functional one."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves
+
+from torch_bridge.compat import library
+from torch_bridge.compat.library import AnyKernel, Kernel
+from torch_bridge.dispatch.outputs import (
+    SELF_OVERLAP,
+    check_apart,
+    check_in_place_shape,
+    deliver,
+    overlaps_itself,
+    resize_output,
+)
+
+declared: dict[OpOverload, Kernel] = {}
+_derived: dict[OpOverload, Kernel] = {}
+# A derived form would get these right, but torch refuses an `out` that overlaps their inputs on every other device.
+_REFUSE_OVERLAP = frozenset(("cat", "gather", "index_select", "masked_select", "take"))
+
+
+def composite(*overloads: OpOverload, casts: bool = False) -> Callable[[AnyKernel], AnyKernel]:
+    """Declares a function of real tensors as the kernel of `overloads`, and derives their other forms."""
+
+    def decorate(function: AnyKernel) -> AnyKernel:
+        for overload in overloads:
+            declare(overload, function)
+            for variant in variants(overload):
+                names = out_names(variant)
+                _derived[variant] = _with_out(function, names, casts) if names else _in_place(function, casts)
+                if names and overload.overloadpacket.__name__ in _REFUSE_OVERLAP:
+                    _derived[variant] = _with_separate_out(function, casts)
+        return function
+
+    return decorate
+
+
+def declare(overload: OpOverload, function: Kernel) -> None:
+    """Declares the kernel of exactly one overload."""
+    if overload in declared:
+        raise ValueError(f"{overload} already has a kernel, from {declared[overload].__module__}")
+    declared[overload] = function
+
+
+def declare_out(overload: OpOverload, function: Kernel, casts: bool = False) -> None:
+    """Declares an out= overload that is not derived, given the function that makes its results."""
+    declare(overload, _with_out(function, out_names(overload), casts))
+
+
+def install() -> None:
+    for overload, function in (_derived | declared).items():
+        library.register(overload, function)
+
+
+def overloads_of(name: str) -> list[OpOverload]:
+    """The overloads of an aten operator that reach a device. A kernel for any other would cut off its gradient."""
+    packet = getattr(torch.ops.aten, name, None)
+    found = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    return [
+        overload
+        for overload in found
+        if torch._C._dispatch_has_kernel(overload.name())
+        and (has_kernel(overload.name(), "CPU") or not has_kernel(overload.name(), "CompositeImplicitAutograd"))
+    ]
+
+
+def variants(functional: OpOverload) -> Iterator[OpOverload]:
+    """The out= and in-place overloads with the same arguments, but for those that torch itself derives."""
+    if functional._schema.is_mutable:
+        return
+    name, signature = functional.overloadpacket.__name__, _signature(functional)
+    in_place = f"__i{name[2:]}" if name.startswith("__") else f"{name}_"
+    for overload in (*overloads_of(name), *overloads_of(in_place)):
+        is_left_to_torch = torch.Tag.generated in overload.tags or torch.Tag.inplace_view in overload.tags
+        if overload._schema.is_mutable and not is_left_to_torch and _signature(overload) == signature:
+            yield overload
+
+
+def out_names(overload: OpOverload) -> list[str]:
+    return [argument.name for argument in overload._schema.arguments if argument.is_out]
+
+
+def _signature(overload: OpOverload) -> list[tuple[str, bool]]:
+    return [(str(item.type), item.kwarg_only) for item in overload._schema.arguments if not item.is_out]
+
+
+def _with_out(function: Kernel, names: list[str], casts: bool) -> Kernel:
+    def with_out(*arguments: Any, **keywords: Any) -> Any:
+        outs = [keywords.pop(name) for name in names]
+        results = function(*arguments, **keywords)
+        if len(outs) == 1:
+            return deliver(results, outs[0], casts)
+        pairs = zip(results, outs, strict=True)
+        return tuple(out if result is None else deliver(result, out, casts) for result, out in pairs)
+
+    return with_out
+
+
+def _with_separate_out(function: Kernel, casts: bool) -> Kernel:
+    def with_out(*arguments: Any, out: Tensor, **keywords: Any) -> Tensor:
+        if overlaps_itself(out):
+            raise RuntimeError(SELF_OVERLAP)
+        result = function(*arguments, **keywords)
+        resize_output(out, result.shape, result.stride())
+        for other in tree_leaves(arguments):
+            if isinstance(other, Tensor):
+                check_apart(out, other)
+        return deliver(result, out, casts)
+
+    return with_out
+
+
+def _in_place(function: Kernel, casts: bool) -> Kernel:
+    def in_place(target: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+        result = function(target, *arguments, **keywords)
+        check_in_place_shape(target.shape, result.shape)
+        return deliver(result, target, casts)
+
+    return in_place
