@@ -38,7 +38,7 @@ def clblast_product(
         )
         for buffer, pitch in zip(buffers, pitches, strict=True)
     )
-    sgemm, queue = ctypes.CDLL(library).CLBlastSgemm, ctypes.byref(ctypes.c_void_p(device.queue.int_ptr))
+    sgemm, queue = ctypes.CDLL(library).CLBlastSgemm, ctypes.byref(ctypes.c_void_p(device.queue.handle.int_ptr))
     layout = (_ROW_MAJOR, *(_FORMS[form] for form in forms), *map(ctypes.c_size_t, sizes))
 
     def call() -> None:

@@ -5,8 +5,10 @@ import pytest
 
 # Before clgen reads its settings, and inherited by child processes: tests never touch the user's own files.
 _scratch = tempfile.TemporaryDirectory(prefix="clgen-tests-", ignore_cleanup_errors=True)
+# Workers inherit the cache too, so that the native front is built once.
+os.environ.setdefault("CLGEN_TEST_CACHE_DIR", os.path.join(_scratch.name, "cache"))
 os.environ["CLGEN_DB"] = os.path.join(_scratch.name, "tuning.db")
-os.environ["CLGEN_CACHE_DIR"] = os.environ.get("CLGEN_TEST_CACHE_DIR") or os.path.join(_scratch.name, "cache")
+os.environ["CLGEN_CACHE_DIR"] = os.environ["CLGEN_TEST_CACHE_DIR"]
 os.environ["CLGEN_FALLBACK"] = "error"
 os.environ.pop("CLGEN_RECORD", None)
 os.environ.pop("CLGEN_TUNE", None)

@@ -72,7 +72,7 @@ def test_a_first_training_step_gives_the_cpus_gradients():
         twin, x = copy.deepcopy(model).to("ocl"), torch.randn(70, 9)
         model(x).square().sum().backward()
         twin(x.to("ocl")).square().sum().backward()
-        assert len(state.device()._stream.backlog.held) > 10
+        assert len(state.device().queue._held) > 10
         torch.testing.assert_close([each.grad.cpu() for each in twin.parameters()],
                                    [each.grad for each in model.parameters()], rtol=1e-4, atol=1e-4)
     """

@@ -121,7 +121,7 @@ def test_a_product_borrows_from_near_shapes_only(theirs, ours, borrows):
         shapes = (rows, depth), (depth, columns), (rows, columns)
         return GemmProblem(*(Operand.dense(float32, shape) for shape in shapes))
 
-    assert product(*ours).can_borrow_from(product(*theirs).shape_class().sizes) == borrows
+    assert GemmProblem.can_borrow(*(product(*each).shape_class().sizes for each in (ours, theirs))) == borrows
 
 
 def test_a_far_neighbour_is_passed_over(device, store):

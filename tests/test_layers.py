@@ -1,6 +1,8 @@
 """Imports go one way, and each layer knows only what it must. This reads the source and imports none of it."""
 
 import ast
+import graphlib
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -17,6 +19,14 @@ FORBIDDEN = {
     "clgen.ir": (*DEVICES, *ABOVE_KERNELS, "clgen.kernels"),
     "clgen.kernels": (*DEVICES, *ABOVE_KERNELS),
     "clgen.runtime": ("clgen.kernels", *ABOVE_KERNELS),
+    "clgen.runtime.driver": tuple(f"clgen.runtime.{name}" for name in ("memory", "commands", "queue", "device")),
+    "torch_bridge.device": ("torch_bridge.dispatch", "torch_bridge.operators", "torch_bridge.compiler"),
+    "torch_bridge.native": (
+        "torch_bridge.dispatch",
+        "torch_bridge.operators",
+        "torch_bridge.compiler",
+        "clgen.kernels",
+    ),
     "clgen.children": ("pyopencl", "clgen.kernels", "clgen.tuner", "clgen.selection"),
     "clgen.selection": ("pyopencl", "clgen.tuner", "clgen.cli"),
     "clgen.tuner": (*FAMILIES, "clgen.cli"),
@@ -55,3 +65,52 @@ def test_layer_imports_nothing_it_must_not_know(layer):
 
 def test_templates_hold_no_python_files():
     assert list((ROOT / "clgen" / "templates").rglob("*.py")) == []
+
+
+def modules():
+    """By name: the file, and the package that it lies in."""
+    for file in sorted(file for top in ("clgen", "torch_bridge", "tuning_db") for file in (ROOT / top).rglob("*.py")):
+        parts = file.relative_to(ROOT).with_suffix("").parts
+        yield ".".join(parts).removesuffix(".__init__"), (file, ".".join(parts[:-1]))
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports within functions and under TYPE_CHECKING count too."""
+    found = dict(modules())
+
+    def module_of(name):
+        return name if name in found or "." not in name else module_of(name.rpartition(".")[0])
+
+    graph = {
+        module: {module_of(name) for name in imports(file.read_text(encoding="utf-8"), package)}
+        & found.keys() - {module}
+        for module, (file, package) in found.items()
+    }
+    assert "clgen.runtime.memory" in graph["clgen.runtime.queue"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def private_names(source):
+    """Those of other objects. aten's operators are public under any name."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Attribute) and re.match("_[^_]", node.attr):
+            owner = ast.unparse(node.value)
+            if not re.fullmatch(r"self|cls|(\w+\.)*aten(\.\w+)*", owner):
+                yield f"{owner}.{node.attr}"
+    yield from (name for name in imports(source, "torch_bridge") if name.startswith("torch.") and "._" in name)
+
+
+def test_only_compat_spells_torchs_private_names():
+    assert set(private_names("from torch._C import a\nx._cdata, aten._to_copy, self._own")) == {
+        "torch._C.a",
+        "x._cdata",
+    }
+    our_own = {"kernel._signature", "end_event._marker", "end_event._is_timed"}
+    offences = [
+        f"{module}: {name}"
+        for module, (file, _) in modules()
+        if module.startswith("torch_bridge") and not module.startswith("torch_bridge.compat")
+        for name in private_names(file.read_text(encoding="utf-8"))
+        if name not in our_own
+    ]
+    assert offences == []

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._distributed_c10d import Work, _create_work_from_future  # type: ignore[attr-defined]
+from torch.distributed import Work
 from torch.futures import Future
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torch_bridge.compat import default_backend, dynamo, library, reducer
+from torch_bridge.compat import default_backend, dynamo, library, private, reducer
+from torch_bridge.compat.private import tree_leaves, tree_map_only
 
 # What each operator does with its leading arguments: reads them, writes them, or both.
 _USES = {
@@ -84,9 +84,9 @@ def register() -> None:
 
 def _through_host(name: str, uses: tuple[str, ...]) -> library.Kernel:
     operator = getattr(torch.ops.c10d, name).default
-    names = [argument.name for argument in operator._schema.arguments]
+    names = [argument.name for argument in private.schema(operator).arguments]
     flag = names.index("async_op") if "async_op" in names else None
-    returns_tensors = len(operator._schema.returns) == 2
+    returns_tensors = len(private.schema(operator).returns) == 2
 
     def kernel(*arguments: Any) -> Any:
         staged = [
@@ -124,7 +124,7 @@ def _finish(work: Work, targets: list[Tensor], results: list[Tensor]) -> list[Te
 def _finished(results: list[Tensor]) -> Work:
     future = Future[list[Tensor]]()
     future.set_result(results)
-    return _create_work_from_future(future)
+    return default_backend.work_from_future(future)
 
 
 def _refuse_any_source(*arguments: Any) -> None:

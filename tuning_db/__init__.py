@@ -6,6 +6,7 @@ from .exchange import export_results, import_results
 from .files import replacing
 from .json_lines import read_json_lines
 from .records import DeviceKey, Measurement, Origin, ProblemKey, Roofline, Status, Suggestion, Tally, Winner
+from .snapshot import Snapshot
 from .validation import Settings
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "ProblemKey",
     "Roofline",
     "Settings",
+    "Snapshot",
     "Status",
     "Suggestion",
     "Tally",

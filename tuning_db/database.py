@@ -1,19 +1,16 @@
 """The store as its users see it."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 from . import updates
-from .neighbours import Neighbours, problem_class
 from .queries import Queries
-from .records import DeviceKey, Measurement, Origin, ProblemKey, Roofline, RooflineEntry, Suggestion, Tally, Winner
-from .shipped_results import shipped_winners
+from .records import DeviceKey, Measurement, ProblemKey, Roofline, RooflineEntry, Suggestion, Tally, Winner
+from .snapshot import Snapshot
 from .storage import Storage
 from .validation import Settings
-
-SUGGESTIONS_PER_ORIGIN = 3
 
 
 class Database:
@@ -28,7 +25,7 @@ class Database:
         self.path = Path(path).absolute()
         self._storage = Storage(self.path)
         self._queries = Queries(self._storage.rows, self._storage.warn)
-        self._cache: tuple[object, dict[object, Neighbours]] = (None, {})
+        self._cache: tuple[object, Snapshot] = (None, self.snapshot())
 
     @property
     def has_warned(self) -> bool:
@@ -49,22 +46,15 @@ class Database:
         None comes twice, and none that was wrong, crashed or hung on this device and driver for any problem with this
         family, template hash, dtype and variant. The caller checks each against its space and the device's limits.
         """
-        seen: list[Settings] = []
-        for origin, winners in self._tiers(device, problem):
-            offered = 0
-            for winner in winners:
-                if winner.settings in seen:
-                    continue
-                seen.append(winner.settings)
-                if not self._queries.is_unsafe(device, problem, winner.settings):
-                    yield Suggestion(winner.settings, origin, winner.problem.sizes)
-                    offered += 1
-                    if offered == SUGGESTIONS_PER_ORIGIN:
-                        break
+        return self._current().lookup(device, problem)
 
     def is_unsafe(self, device: DeviceKey, problem: ProblemKey, settings: Settings) -> bool:
         """Whether `lookup` would leave these settings out, for being wrong, crashing or hanging."""
-        return self._queries.is_unsafe(device, problem, settings)
+        return self._current().is_unsafe(device, problem, settings)
+
+    def snapshot(self) -> Snapshot:
+        """The same two look-ups, for a caller that makes many and need not see later changes."""
+        return Snapshot(self._queries)
 
     def measurements(self, device: DeviceKey, problem: ProblemKey) -> list[Measurement]:
         """Every trial of exactly this problem and template hash, in the order measured. Settings may repeat."""
@@ -129,34 +119,9 @@ class Database:
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return type(self), (self.path,)
 
-    def _tiers(self, device: DeviceKey, problem: ProblemKey) -> Iterator[tuple[Origin, Iterable[Winner]]]:
-        if exact := self.winner(device, problem):
-            yield Origin.exact, [exact]
-
-        def same_name(other: DeviceKey) -> bool:
-            return other.name == device.name
-
-        def same_architecture(other: DeviceKey) -> bool:
-            return not same_name(other) and other.architecture == device.architecture != ""
-
-        local = self._neighbours(device, problem)
-        yield Origin.nearest, local.nearest(problem, lambda other: other == device, fresh=True)
-        yield Origin.other_driver, local.nearest(problem, lambda other: other != device, fresh=True)
-        yield Origin.stale, local.nearest(problem, same_name, fresh=False)
-        shipped = shipped_winners()
-        yield Origin.shipped_device, shipped.nearest(problem, same_name, fresh=True)
-        yield Origin.shipped_architecture, shipped.nearest(problem, same_architecture, fresh=True)
-        yield Origin.shipped_stale, shipped.nearest(problem, same_name, fresh=False)
-        yield Origin.shipped_stale, shipped.nearest(problem, same_architecture, fresh=False)
-
-    def _neighbours(self, device: DeviceKey, problem: ProblemKey) -> Neighbours:
+    def _current(self) -> Snapshot:
         # No lock: the revision is read before the rows, so a race can only make a thread read them again.
-        revision = self._storage.revision()
-        cached_revision, classes = self._cache
-        if revision != cached_revision:
-            classes = {}
-            self._cache = revision, classes
-        key = device.name, problem_class(problem)
-        if key not in classes:
-            classes[key] = Neighbours(self._queries.class_winners(device.name, problem))
-        return classes[key]
+        revision, cache = self._storage.revision(), self._cache
+        if revision != cache[0]:
+            cache = self._cache = revision, self.snapshot()
+        return cache[1]

@@ -21,9 +21,21 @@ class Neighbours:
 
     def __init__(self, winners: Iterable[Winner]) -> None:
         self._classes: dict[object, dict[tuple[DeviceKey, str], list[tuple[tuple[float, ...], Winner]]]] = {}
+        self._by_sizes: dict[object, list[Winner]] = {}
         for winner in winners:
+            self._by_sizes.setdefault((problem_class(winner.problem), winner.problem.sizes), []).append(winner)
             groups = self._classes.setdefault(problem_class(winner.problem), defaultdict(list))
             groups[winner.device, winner.problem.template_hash].append((_position(winner.problem), winner))
+
+    def has_class(self, problem: ProblemKey) -> bool:
+        return problem_class(problem) in self._classes
+
+    def has_sizes(self, problem: ProblemKey) -> bool:
+        return (problem_class(problem), problem.sizes) in self._by_sizes
+
+    def exact(self, device: DeviceKey, problem: ProblemKey) -> list[Winner]:
+        alike = self._by_sizes.get((problem_class(problem), problem.sizes), ())
+        return [winner for winner in alike if (winner.device, winner.problem) == (device, problem)]
 
     def nearest(self, problem: ProblemKey, accept: Callable[[DeviceKey], bool], *, fresh: bool) -> Iterator[Winner]:
         """The fresh or the stale winners of the class on accepted devices: the same problem, then by distance."""

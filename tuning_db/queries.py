@@ -91,16 +91,16 @@ class Queries:
         )
         return next(self._records(lambda *peaks: RooflineEntry(device, *peaks), sql, device_values(device)), None)
 
-    def is_unsafe(self, device: DeviceKey, problem: ProblemKey, settings: Settings) -> bool:
-        """Whether the settings were wrong, crashed or hung on any problem of this class and template hash."""
-        # CROSS JOIN fixes the order: the index of unsafe settings goes first, and nearly always has no match.
+    def unsafe_settings(self, device: DeviceKey, problem: ProblemKey) -> set[object]:
+        """As text, the settings that were wrong, crashed or hung on any problem of this class and template hash."""
+        # CROSS JOIN fixes the order: the index of unsafe settings goes first, and is nearly always empty.
         sql = (
-            "SELECT 1 FROM measurements CROSS JOIN problems ON problem_id = problems.id"
-            " CROSS JOIN devices ON device_id = devices.id WHERE settings = ? AND status IN ('wrong', 'crash', 'hang')"
-            f" AND name = ? AND driver = ? AND {_IS_CLASS} AND template_hash = ? LIMIT 1"
+            "SELECT settings FROM measurements CROSS JOIN problems ON problem_id = problems.id"
+            " CROSS JOIN devices ON device_id = devices.id WHERE status IN ('wrong', 'crash', 'hang')"
+            f" AND name = ? AND driver = ? AND {_IS_CLASS} AND template_hash = ?"
         )
         scope = (device.name, device.driver, problem.family, problem.dtype, problem.variant, problem.template_hash)
-        return any(self._rows(sql, (settings_text(settings), *scope)))
+        return {settings for (settings,) in self._rows(sql, scope)}
 
     def _records(self, make: Callable[..., Record], sql: str, parameters: Sequence[object]) -> Iterator[Record]:
         for row in self._rows(sql, parameters):

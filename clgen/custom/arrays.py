@@ -14,6 +14,7 @@ from clgen.ir.dtypes import DType
 from clgen.ir.layout import ALIGNMENT, Shape
 from clgen.runtime import Allocation, Device, list_devices, open_device
 from clgen.runtime.driver.discovery import find_device
+from clgen.runtime.memory import MemoryPool
 
 Launch = Callable[[Sequence[int]], None]
 Results = Sequence[tuple[DType, Shape]]
@@ -88,10 +89,10 @@ class PyOpenCLArrays(ArrayKind):
         first, queues = arrays[0], {array.queue for array in arrays}
         outputs = [cl.array.empty(first.queue, shape, d.numpy, allocator=first.allocator) for d, shape in results]
         pending = [event for array in arrays for event in array.events]
-        cl.enqueue_barrier(device.queue, wait_for=[*pending, *map(_flushed_marker, queues)])
+        cl.enqueue_barrier(device.queue.handle, wait_for=[*pending, *map(_flushed_marker, queues)])
         held: list[Allocation] = []
         launch([self._address(device, array, held) for array in (*arrays, *outputs)])
-        done = _flushed_marker(device.queue)
+        done = _flushed_marker(device.queue.handle)
         for queue in queues:
             cl.enqueue_barrier(queue, wait_for=[done])
         for output in outputs:
@@ -101,7 +102,8 @@ class PyOpenCLArrays(ArrayKind):
     def _address(self, device: Device, array: Any, held: list[Allocation]) -> int:
         if not array.size:
             return 0
-        held.append(device.adopt(array.base_data))
+        assert isinstance(device.memory, MemoryPool)
+        held.append(device.memory.adopt(array.base_data))
         address: int = held[-1].address + array.offset
         if address % ALIGNMENT == 0:
             return address

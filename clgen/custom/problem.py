@@ -138,7 +138,8 @@ class CustomProblem(Problem):
             for result, operand, each in zip(results, self.outputs, signature.outputs, strict=True)
         ]
 
-    def can_borrow_from(self, sizes: Sequence[int]) -> bool:
+    @classmethod
+    def can_borrow(cls, own: Sequence[int], sizes: Sequence[int]) -> bool:
         return True  # the default is only the first of each knob's values
 
     def variations(self) -> Sequence["CustomProblem"]:

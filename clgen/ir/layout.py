@@ -9,6 +9,7 @@ import numpy as np
 
 from clgen.errors import ProblemError
 from clgen.ir.dtypes import DType
+from clgen.ir.symbolic import opaque, smallest
 
 Shape = tuple[int, ...]
 Array = np.ndarray[Any, Any]
@@ -53,7 +54,7 @@ class Operand:
     def __post_init__(self) -> None:
         if len(self.shape) != len(self.strides):
             raise ProblemError(f"shape {self.shape} and strides {self.strides} differ in length")
-        if min(self.shape + self.strides, default=0) < 0:
+        if any(number < 0 for number in self.shape + self.strides):
             raise ProblemError(f"shape {self.shape} and strides {self.strides} must not be negative")
 
     @classmethod
@@ -74,7 +75,7 @@ class Operand:
     @property
     def bytes(self) -> int:
         """The bytes that reading every distinct element moves."""
-        return min(self.size, self.span) * self.dtype.itemsize
+        return smallest(self.size, self.span) * self.dtype.itemsize
 
     @property
     def order(self) -> Shape:
@@ -147,6 +148,7 @@ def count(axes: Iterable[Axis]) -> int:
     return math.prod(axis.size for axis in axes)
 
 
+@opaque
 def dividing_width(limit: int, *values: int) -> int:
     """The largest power of two up to `limit`, itself a power of two, that divides all the values."""
     return math.gcd(limit, *values)

@@ -23,6 +23,7 @@ class Pointer:
 
     slot: int
     itemsize: int
+    parameters = 2
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Scalar:
 
     index: int
     pack: Callable[[Any], bytes]
+    parameters = 1
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Constant:
     """One parameter that is the same for every call, such as a size or a stride."""
 
     value: bytes
+    parameters = 1
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class FaultFlag:
     """Two parameters: a `__global uint *`, and the `uint` to store there to raise `IndexError(message)`."""
 
     message: str
+    parameters = 2
 
 
 Argument = Pointer | Scalar | Constant | FaultFlag

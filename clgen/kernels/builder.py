@@ -15,6 +15,7 @@ from clgen.ir.dtypes import DType, Number
 from clgen.ir.expressions import generate
 from clgen.ir.layout import Axis, Operand
 from clgen.ir.plan import Argument, Constant, FaultFlag, Launch, Pointer, Scalar, Source
+from clgen.ir.symbolic import opaque, value_of
 from clgen.kernels import vectors
 from clgen.kernels.gathering import gather
 
@@ -23,6 +24,7 @@ NARROW_INDEX_LIMIT = 2**31 - 2**24
 
 _FLOAT64 = re.compile(r"\bdouble\d*\b")
 _GENERIC_RANK = 4
+_pack = opaque(DType.pack)
 PARAMETER_BYTES = 4096  # OpenCL promises 1024; drivers for GPUs give at least this
 
 
@@ -35,11 +37,11 @@ class KernelBuilder:
 
     def __init__(self, name: str, device: DeviceInfo, operands: Sequence[Operand], *extents: int) -> None:
         self.name, self.device = f"clgen_{name}", device
-        extent = max([*extents, *(max(operand.span, operand.size) for operand in operands)], default=0)
-        self.index_dtype = dtypes.int32 if extent < NARROW_INDEX_LIMIT else dtypes.int64
+        extents += tuple(extent for operand in operands for extent in (operand.span, operand.size))
+        self.index_dtype = dtypes.int32 if all(extent < NARROW_INDEX_LIMIT for extent in extents) else dtypes.int64
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._unshifted: set[str] = set()
-        self._words: dict[str, tuple[str, bytes]] = {}  # the constants that are 32-bit integers
+        self._words: dict[str, tuple[str, Any]] = {}  # the constants that are 32-bit integers
 
     def input(self, name: str, slot: int, dtype: DType) -> str:
         """A pointer to the first element of the operand or scratch buffer in `slot`."""
@@ -87,7 +89,7 @@ class KernelBuilder:
 
     def divide(self, position: str, name: str, value: int) -> str:
         """C for a non-negative `position` over the size `name`, which is declared with `value`."""
-        value = max(value, 1)
+        value = value or 1
         self.size(name, value)
         if self.index_dtype is dtypes.int64:
             return f"(({position}) / {name})"
@@ -140,9 +142,9 @@ class KernelBuilder:
         return Launch(Source(self.name, rendering.indent(text)), arguments, (groups,), group_size)
 
     def _constant(self, name: str, c_type: str, value: Number, dtype: DType) -> str:
-        packed = dtype.pack(value)
+        packed = _pack(dtype, value)
         if dtype in (dtypes.int32, dtypes.uint32):
-            self._words[name] = c_type, packed
+            self._words[name] = c_type, value
         return self._declare(name, f"const {c_type} {name}", Constant(packed))
 
     def _declare(self, name: str, declaration: str, argument: Argument) -> str:
@@ -154,7 +156,7 @@ class KernelBuilder:
 def _bytes_of(argument: Argument) -> int:
     if isinstance(argument, Scalar):
         return len(argument.pack(0))
-    return len(argument.value) if isinstance(argument, Constant) else 16
+    return len(value_of(argument.value)) if isinstance(argument, Constant) else 16
 
 
 class Walk:

@@ -86,18 +86,21 @@ class Problem(ABC):
     @abstractmethod
     def shape_class(self) -> ShapeClass: ...
 
-    def can_borrow_from(self, sizes: Sequence[int]) -> bool:
-        """Whether the winner of a problem of this class with those sizes is a better guess than the default.
+    @classmethod
+    def can_borrow(cls, own: Sequence[int], sizes: Sequence[int]) -> bool:
+        """Whether the winner of a problem of this class with those `sizes` is a better guess than the default.
 
         A default follows the sizes, and settings that won on a small problem leave the device idle on a large one.
         """
-        own = self.shape_class().sizes
         sides = (_factor(theirs, ours, _LARGE_SIDE) for theirs, ours in zip(sizes, own, strict=True))
-        return max(sides, default=1) < self.borrowing_factor and _factor(math.prod(sizes), math.prod(own), _LARGE) < 16
+        return max(sides, default=1) < cls.borrowing_factor and _factor(math.prod(sizes), math.prod(own), _LARGE) < 16
 
     @abstractmethod
     def space(self, device: DeviceInfo) -> Space:
         """All valid settings. They should depend little on sizes, so that a winner carries over to near problems."""
+
+    def allows(self, settings: Settings, device: DeviceInfo) -> bool:
+        return settings in self.space(device)
 
     @abstractmethod
     def default(self, device: DeviceInfo) -> Settings:

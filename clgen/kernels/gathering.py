@@ -3,13 +3,14 @@
 Vectors serve rather than a struct, because compilers pass that in memory.
 """
 
+import struct
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from clgen.ir.layout import next_power_of_two
 from clgen.ir.plan import Constant
+from clgen.ir.symbolic import opaque
 
-_WORD_BYTES = 4
 _LANES = 16
 _FEWEST = 8  # fewer are left as they are, which reads better
 
@@ -20,14 +21,19 @@ class Gathered(NamedTuple):
     definitions: str  # gives each constant its name again
 
 
-def gather(words: Mapping[str, tuple[str, bytes]]) -> Gathered:
-    """`words` holds the C type, which must be an integer's, and the bytes of each constant."""
+def gather(words: Mapping[str, tuple[str, int]]) -> Gathered:
+    """`words` holds the C type, which must be an integer's, and the value of each constant."""
     names = list(words) if len(words) >= _FEWEST else []
     parameters, definitions = [], list[str]()
     for first in range(0, len(names), _LANES):
         part, vector = names[first : first + _LANES], f"clgen_constants{first // _LANES}"
         width = max(next_power_of_two(len(part)), 2)
-        value = b"".join(words[name][1] for name in part).ljust(width * _WORD_BYTES, b"\0")
+        value = _pack(width, *(words[name][1] for name in part))
         parameters.append((f"const int{width} {vector}", Constant(value)))
         definitions += (f"const {words[name][0]} {name} = {vector}.s{lane:x};\n" for lane, name in enumerate(part))
     return Gathered(frozenset(names), parameters, "".join(definitions))
+
+
+@opaque
+def _pack(width: int, *words: int) -> bytes:
+    return struct.pack(f"={len(words)}I{4 * (width - len(words))}x", *[word & 0xFFFF_FFFF for word in words])

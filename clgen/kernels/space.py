@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from clgen.errors import ProblemError
+from clgen.ir.symbolic import value_of
 
 Settings = Mapping[str, int | str]
 
@@ -41,7 +42,9 @@ class Grid:
         return (
             settings.keys() == self.knobs.keys()
             # 1.0 and True equal 1, but would be spelled differently in a template.
-            and all(type(value) in (int, str) and value in self.knobs[knob] for knob, value in settings.items())
+            and all(
+                type(value_of(value)) in (int, str) and value in self.knobs[knob] for knob, value in settings.items()
+            )
             and self.allows(settings)
         )
 

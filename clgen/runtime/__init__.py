@@ -1,19 +1,16 @@
-"""OpenCL devices: finding them, their memory, building kernels and launching plans."""
+"""OpenCL devices. Each part knows only those before it: driver, memory, commands, queue, device."""
 
 from clgen.runtime.device import Device, open_device
 from clgen.runtime.driver.discovery import list_devices
 from clgen.runtime.executable import Executable
-from clgen.runtime.markers import Marker
-from clgen.runtime.memory import MemoryPool
-from clgen.runtime.profiling import TracedLaunch, TracedTransfer
-from clgen.runtime.shelves import Allocation
+from clgen.runtime.memory import Allocation
+from clgen.runtime.profiling import Marker, TracedLaunch, TracedTransfer
 
 __all__ = [
     "Allocation",
     "Device",
     "Executable",
     "Marker",
-    "MemoryPool",
     "TracedLaunch",
     "TracedTransfer",
     "list_devices",

@@ -2,139 +2,129 @@
 
 An address is `(handle << 40) + byte offset`, where the handle names an OpenCL buffer. A freed buffer can
 be handed out again at once, with work still in flight, because the one queue runs its commands in order.
+
+Python runs a signal handler, or another thread, only where it calls a function or a loop jumps back. So each change
+to the pool's books is a stretch of code with neither, and needs no lock. And no Python code runs when a tensor dies,
+since Ctrl-C would be swallowed there.
 """
 
 import functools
 import gc
 import threading
-from collections import Counter
-from collections.abc import Callable
-from heapq import heappush
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
+from typing import Any, NoReturn
 
 import pyopencl as cl
 
-from clgen.errors import OutOfMemoryError, ProblemError
-from clgen.ir.device_info import DeviceInfo
-from clgen.runtime.driver import exhaustion, forking, quirks
-from clgen.runtime.recurrence import Recurrence
-from clgen.runtime.shelves import Allocation, Shelf, Usage
-from clgen.runtime.stream import Stream
+from clgen.errors import ClgenError, ProblemError
+from clgen.ir.device_info import DeviceInfo, format_bytes
+from clgen.runtime.driver import errors, forking, quirks
 
 OFFSET_BITS = 40
 OFFSET_MASK = (1 << OFFSET_BITS) - 1
+HANDLES = 1 << 21  # those from here on name no buffer
+RELEASED = 1 << 62  # the address of a storage that was resized to nothing: using it is an error, not a crash
 
-_GRANULE = 512
-_LARGER_CLASSES = 4  # how many classes above its own a request may take a cached buffer from
-_CACHE_PER_PEAK = 2  # a steady loop needs buffers of several classes in turn, so the cache may exceed the peak
-_CACHE_FLOOR = 64 << 20
+GRANULE = 512
+LARGER_CLASSES = 4  # how many classes above its own a request may take a cached buffer from
+CACHE_PER_PEAK = 2  # a steady loop needs buffers of several classes in turn, so the cache may exceed the peak
+CACHE_FLOOR = 64 << 20
 
 
 @functools.lru_cache(maxsize=4096)
 def size_class(nbytes: int) -> int:
     """Rounds up to a multiple of 512 bytes, with eight classes between one power of two and the next."""
-    step = _GRANULE if nbytes <= 8 * _GRANULE else 1 << (nbytes.bit_length() - 4)
+    step = GRANULE if nbytes <= 8 * GRANULE else 1 << (nbytes.bit_length() - 4)
     return (nbytes + step - 1) & -step
 
 
-def format_bytes(nbytes: int) -> str:
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if nbytes >> shift:
-            return f"{nbytes / (1 << shift):.2f} {unit}"
-    return f"{nbytes} bytes"
+class Allocation:
+    """Owns `nbytes` of device memory at `address`, until the last reference to it dies."""
+
+    __slots__ = ("__weakref__", "address", "nbytes", "owner")
+    address: int
+    nbytes: int
+    owner: object
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("An Allocation cannot be copied or pickled: its memory would be freed twice")
 
 
-class MemoryPool:
-    """The buffers of one device. Statistics are in bytes, after rounding, and leave out adopted buffers."""
+def allocation_at(address: int, nbytes: int, owner: object = None) -> Allocation:
+    """For memory that lives as long as `owner` does."""
+    allocation = Allocation()
+    allocation.address, allocation.nbytes, allocation.owner = address, nbytes, owner
+    return allocation
 
-    def __init__(self, context: cl.Context, stream: Stream, info: DeviceInfo) -> None:
-        self._context = context
-        self._stream, self._backlog = stream, stream.backlog
-        self._info = info
-        self._lock = stream.backlog.lock  # reentrant: a finaliser that runs inside the pool may call it again
-        self._usage = Usage()
-        self._shelves: dict[int, Shelf] = {}  # by size
-        self._disowned = Shelf(0, Usage())  # adopted buffers whose Allocation has died
-        self.generation = 0  # changes whenever an address may have come to mean another buffer, or none
-        self.recurrence = Recurrence()
-        self._spare_handles: list[int] = []
-        self._reserved = self._peak_reserved = 0
-        self._earlier_peak = 0  # so that resetting the statistics does not shrink the cache
-        self._empty = Allocation(0, 0, Shelf(0, Usage()))
+
+@dataclass(slots=True)
+class Statistics:
+    """Bytes after rounding, and counts of events. Adopted buffers are left out."""
+
+    allocated: int = 0  # in use
+    peak_allocated: int = 0
+    reserved: int = 0  # in use or cached
+    peak_reserved: int = 0
+    created: int = 0
+    released: int = 0
+    retries: int = 0
+    failures: int = 0
+
+
+class Memory(ABC):
+    """What the pool here and one in compiled code have in common."""
+
+    buffers: Mapping[int, cl.Buffer]  # by handle
+    generation = 0  # changes when an address may have come to mean another buffer
+
+    def __init__(self, queue: cl.CommandQueue, info: DeviceInfo) -> None:
+        self._queue, self._info = queue, info
+        # Empty operands have handle 0, and not every driver takes a null buffer.
+        self.empty_buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, GRANULE)
         self.limit = info.global_memory  # on the bytes reserved
+        self.largest = min(info.max_buffer, OFFSET_MASK)
         self.reclaimers: list[Callable[[], None]] = []  # free what others hold on the device for this process
-        self.counts: Counter[str] = Counter()  # of buffers "created" and "released", of "retries" and "failures"
-        # By handle. Empty operands have address 0, and not every driver takes a null buffer.
-        self.buffers: dict[int, cl.Buffer] = {0: cl.Buffer(context, cl.mem_flags.READ_WRITE, _GRANULE)}
 
-    @property
-    def allocated(self) -> int:
-        """Bytes in use."""
-        return self._usage.allocated
-
-    @property
-    def reserved(self) -> int:
-        """Bytes in use or cached."""
-        return self._reserved
-
-    @property
-    def peak_allocated(self) -> int:
-        return self._usage.peak
-
-    @property
-    def peak_reserved(self) -> int:
-        return self._peak_reserved
-
-    def reset_peaks(self) -> None:
-        with self._lock:
-            self._earlier_peak = max(self._earlier_peak, self._usage.peak)
-            self._usage.peak, self._peak_reserved = self.allocated, self._reserved
-
-    def empty_cache(self) -> None:
-        """Gives every unused buffer back to the driver."""
-        forking.enter_driver()
-        with self._lock:
-            self._stream.settle()
-            for reclaim in self.reclaimers:
-                reclaim()
-            self._forget_disowned()
-            self._shrink_cache(0)
-        self._stream.queue.finish()  # a buffer lives on until the commands that use it have run
-
+    @abstractmethod
     def allocate(self, nbytes: int) -> Allocation:
         """At least `nbytes` of uninitialised memory."""
-        if nbytes <= 0:
-            if nbytes < 0:
-                raise ProblemError(f"Cannot allocate {nbytes} bytes")
-            return self._empty
-        allocation = self._shelf_of(size_class(nbytes)).take()
-        while allocation is None:  # another thread may take the new buffer first
-            with self._lock:
-                allocation = self._find_or_create(nbytes)
-        return allocation
+
+    @abstractmethod
+    def statistics(self) -> Statistics: ...
+
+    @abstractmethod
+    def reset_peaks(self) -> None: ...
+
+    @abstractmethod
+    def reset_counts(self) -> None: ...
+
+    @abstractmethod
+    def disable_after_fork(self) -> None: ...
+
+    @abstractmethod
+    def _shrink_cache(self, limit: int) -> None:
+        """Releases cached buffers, from the size that has been idle longest, until at most `limit` bytes remain."""
 
     def allocator(self, nbytes: int) -> Callable[[], Allocation]:
-        """`allocate`, made faster for a caller that asks for one size again and again."""
-        shelves = self._shelves_for(nbytes) if 0 < nbytes <= self._largest else []
+        """`allocate`, for a caller that asks for one size again and again."""
+        return functools.partial(self.allocate, nbytes)
 
-        def allocate() -> Allocation:
-            for shelf in shelves:
-                if allocation := shelf.take():
-                    return allocation
-            return self.allocate(nbytes)
+    def set_limit(self, nbytes: int) -> None:
+        self.limit = nbytes
 
-        return allocate
-
-    def adopt(self, buffer: cl.Buffer) -> Allocation:
-        """Gives an address to a buffer that was made elsewhere in this context. It never joins the cache."""
+    def empty_cache(self, collects_garbage: bool = False) -> None:
+        """Gives every unused buffer back to the driver."""
         forking.enter_driver()
-        if not isinstance(buffer, cl.MemoryObjectHolder):
-            raise ProblemError(f"Only a pyopencl buffer can be adopted, not {type(buffer).__name__}")
-        if buffer.get_info(cl.mem_info.CONTEXT) != self._context:
-            raise ProblemError("The buffer belongs to another OpenCL context; create it in device.context")
-        with self._lock:
-            self._forget_disowned()
-            return Allocation(self._register(buffer), buffer.size, self._disowned)
+        if collects_garbage:
+            gc.collect()
+        self._shrink_cache(0)
+        for reclaim in self.reclaimers:
+            reclaim()
+        self._queue.finish()  # a buffer lives on until the commands that use it have run
 
     def locate(self, address: int, nbytes: int) -> tuple[cl.Buffer, int]:
         """The buffer and byte offset of a range of memory."""
@@ -146,122 +136,197 @@ class MemoryPool:
         return buffer, offset
 
     def bad_address(self, address: int) -> ProblemError:
+        if address > OFFSET_MASK and address >> OFFSET_BITS in self.buffers:
+            return ProblemError(f"The address {address:#x} is not aligned to the kernel's elements")
         return ProblemError(f"The address {address:#x} is not in the memory of {self._info.name}")
 
-    def disable_after_fork(self) -> None:
-        self._lock = threading.RLock()  # its holder may be a thread that the child does not have
-        for shelf in self._shelves.values():
-            shelf.offered = []  # so that every request takes the slow path, which refuses
-
-    @property
-    def _largest(self) -> int:
-        return min(self._info.max_buffer, OFFSET_MASK)
-
-    def _shelf_of(self, size: int) -> Shelf:
-        return self._shelves.get(size) or self._shelves.setdefault(size, Shelf(size, self._usage))
-
-    def _shelves_for(self, nbytes: int) -> list[Shelf]:
-        """Those that may serve a request, the smallest first."""
-        shelves = []
-        for _ in range(1 + _LARGER_CLASSES):
-            shelves.append(self._shelf_of(min(size_class(nbytes), self._largest)))
-            nbytes = shelves[-1].size + 1
-        return shelves
-
-    def _find_or_create(self, nbytes: int) -> Allocation | None:
-        forking.enter_driver()
-        if nbytes > self._largest:
-            self.counts["failures"] += 1
-            if nbytes > self.limit:
-                raise self._out_of_memory(nbytes)
-            raise exhaustion.buffer_too_large(
-                f"{self._info.name} is out of memory. Tried to allocate {format_bytes(nbytes)} in one piece, "
-                f"but its largest buffer is {format_bytes(self._largest)} (CL_DEVICE_MAX_MEM_ALLOC_SIZE)"
+    def refusal(self, nbytes: int) -> ClgenError:
+        # Libraries that search for a batch size look for " out of memory." in the message.
+        tried, total = (
+            f"{self._info.name} is out of memory. Tried to allocate {format_bytes(nbytes)}",
+            self._info.global_memory,
+        )
+        if self.largest < nbytes <= self.limit:
+            return errors.buffer_too_large(
+                f"{tried} in one piece, but its largest buffer is {format_bytes(self.largest)} "
+                "(CL_DEVICE_MAX_MEM_ALLOC_SIZE)"
             )
-        shelves = self._shelves_for(nbytes)
-        for shelf in shelves:
-            if allocation := shelf.take():
-                return allocation
+        allowed = f", which is allowed {format_bytes(self.limit)}" if self.limit < total else ""
+        used = format_bytes(self.statistics().allocated)
+        return errors.out_of_memory(
+            f"{tried}, with {used} of its {format_bytes(total)} in use by this process{allowed}"
+        )
 
-        size = shelves[0].size
-        self._forget_disowned()
-        peak = max(self._earlier_peak, self._usage.peak, self.allocated + size)
-        self._shrink_cache(max(_CACHE_PER_PEAK * peak, _CACHE_FLOOR))
-        buffer = self._create(size)
-        if buffer is None:
-            self.counts["retries"] += 1
-            self.empty_cache()
-            buffer = self._create(size)
-        if buffer is None:
-            gc.collect()  # slow, so it comes last: reference cycles may be holding memory
-            self.empty_cache()
-            buffer = self._create(size)
-        if buffer is None:
-            self.counts["failures"] += 1
-            raise self._out_of_memory(nbytes)
-        self.counts["created"] += 1
-        self._usage.created += 1
-        self._reserved += size
-        self._peak_reserved = max(self._peak_reserved, self._reserved)
-        heappush(shelves[0].addresses, self._register(buffer))
-        return shelves[0].take()
 
-    def _create(self, size: int) -> cl.Buffer | None:
-        # Past the device's memory, some drivers page to the host or let the system kill the process.
-        if self._reserved + size > self.limit:
-            return None
-        try:
-            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
-            # Drivers allocate at first use. Using it now makes exhaustion show here, where it can be handled.
-            cl.enqueue_fill_buffer(self._stream.queue, buffer, bytes(4), 0, 4)  # type: ignore[arg-type]
-        except cl.Error as error:
-            if quirks.is_out_of_memory(error):
-                return None
-            raise
-        return buffer
+@dataclass(slots=True)
+class _FreeList:
+    size: int
+    addresses: list[int] = field(default_factory=list)
+    last_used: int = 0  # how many buffers had been made when one last came back
 
-    def _shrink_cache(self, limit: int) -> None:
-        """Releases cached buffers, from the size that has been idle longest, until at most `limit` bytes remain."""
-        if self._reserved - self.allocated <= limit or self._backlog.held:  # whose launches name freed buffers
-            return
-        for shelf in sorted(self._shelves.values(), key=attrgetter("last_used")):
-            while self._reserved - self.allocated > limit and self._release_from(shelf):
-                self._reserved -= shelf.size
-                self.counts["released"] += 1
 
-    def _forget_disowned(self) -> None:
-        while not self._backlog.held and self._release_from(self._disowned):
-            pass
+class _Lease(weakref.ref[Allocation]):
+    """Its callback is a list's `append`. Until it has a `home`, it stands for no memory."""
 
-    def _release_from(self, shelf: Shelf) -> bool:
-        try:
-            address = shelf.addresses.pop()
-        except IndexError:
-            return False
-        try:
-            self._stream.submit()  # the batch may name the buffer
-        except BaseException:
-            heappush(shelf.addresses, address)
-            raise
-        handle = address >> OFFSET_BITS
-        del self.buffers[handle]
-        self.recurrence.forget()
-        self.generation += 1
-        self._spare_handles.append(handle)
+    home: _FreeList | None = None
+    address = 0
+
+
+class MemoryPool(Memory):
+    def __init__(self, queue: cl.CommandQueue, info: DeviceInfo) -> None:
+        super().__init__(queue, info)
+        self._lock = threading.RLock()  # reentrant: a finaliser that runs inside the pool may call it again
+        self._books = Statistics()
+        self._earlier_peak = 0  # so that resetting the statistics does not shrink the cache
+        self._free_lists: dict[int, _FreeList] = {}  # by size
+        self._disowned = _FreeList(0)  # adopted buffers whose Allocation has died
+        self._leases: dict[int, _Lease] = {}  # by address; a weak reference calls back only while it lives itself
+        self._ended: list[Any] = []
+        self._last_handle = 0
+        self.buffers: dict[int, cl.Buffer] = {0: self.empty_buffer}
+
+    def statistics(self) -> Statistics:
+        self._collect()
+        return replace(self._books)
+
+    def reset_peaks(self) -> None:
+        now, books = self.statistics(), self._books
+        self._earlier_peak = max(self._earlier_peak, now.peak_allocated)
+        books.peak_allocated, books.peak_reserved = books.allocated, books.reserved
+
+    def reset_counts(self) -> None:
+        self._books.created = self._books.released = self._books.retries = self._books.failures = 0
+
+    def allocate(self, nbytes: int) -> Allocation:
+        return self.allocator(nbytes)()
+
+    def allocator(self, nbytes: int) -> Callable[[], Allocation]:
+        if nbytes < 0:
+            raise ProblemError(f"Cannot allocate {nbytes} bytes")
+        if not nbytes:
+            return functools.partial(allocation_at, 0, 0)
+        homes = [self._free_list(nbytes)] if nbytes <= self.largest else []
+        while 0 < len(homes) <= LARGER_CLASSES:
+            homes.append(self._free_list(homes[-1].size + 1))
+        return functools.partial(self._take, nbytes, homes)
+
+    def adopt(self, buffer: cl.Buffer) -> Allocation:
+        """Gives an address to a buffer that was made elsewhere in this context. It never joins the cache."""
+        forking.enter_driver()
+        if not isinstance(buffer, cl.MemoryObjectHolder):
+            raise ProblemError(f"Only a pyopencl buffer can be adopted, not {type(buffer).__name__}")
+        if buffer.get_info(cl.mem_info.CONTEXT) != self._queue.context:
+            raise ProblemError("The buffer belongs to another OpenCL context; create it in device.context")
+        with self._lock:
+            self._shrink_cache(self._books.reserved)
+            allocation = allocation_at(self._unused_handle() << OFFSET_BITS, buffer.size)
+            lease = _Lease(allocation, self._ended.append)
+            lease.home, lease.address = self._disowned, allocation.address
+            self.buffers[lease.address >> OFFSET_BITS], self._leases[lease.address] = buffer, lease
+        return allocation
+
+    def disable_after_fork(self) -> None:
+        """Sends every request the slow way, which refuses."""
+        self._leases.clear()
+        self._ended.clear()
+        for home in self._free_lists.values():
+            home.addresses.clear()
+
+    def _free_list(self, nbytes: int) -> _FreeList:
+        size = min(size_class(nbytes), self.largest)
+        return self._free_lists.get(size) or self._free_lists.setdefault(size, _FreeList(size))
+
+    def _take(self, nbytes: int, homes: list[_FreeList]) -> Allocation:
+        """`homes` may serve the request, the smallest first."""
+        allocation, books = Allocation(), self._books
+        lease = _Lease(allocation, self._ended.append)
+        while True:
+            if self._ended:
+                self._collect()
+            for home in homes:
+                if addresses := home.addresses:
+                    allocation.address = lease.address = address = addresses[-1]
+                    del addresses[-1]
+                    allocation.nbytes, lease.home, self._leases[address] = home.size, home, lease
+                    books.allocated += home.size
+                    if books.allocated > books.peak_allocated:
+                        books.peak_allocated = books.allocated
+                    return allocation
+            self._grow(nbytes, homes)  # another thread may take the new buffer first
+
+    def _collect(self) -> None:
+        """Puts the memory of ended leases on its free lists."""
+        ended = self._ended
+        while True:  # with `while ended`, a handler could run between the test and the body
+            if not ended:
+                return
+            lease = ended[-1]
+            del ended[-1]
+            if home := lease.home:
+                self._books.allocated -= home.size
+                home.last_used = self._last_handle
+                home.addresses.append(lease.address)
+
+    def _grow(self, nbytes: int, homes: list[_FreeList]) -> None:
+        forking.enter_driver()
+        books = self._books
+        if homes:
+            home = homes[0]
+            peak = max(self._earlier_peak, books.peak_allocated, books.allocated + home.size)
+            self._shrink_cache(max(CACHE_PER_PEAK * peak, CACHE_FLOOR))
+            if self._create(home):
+                return
+            books.retries += 1
+            for collects_garbage in (False, True):  # slow, so it comes last: reference cycles may be holding memory
+                self.empty_cache(collects_garbage)
+                if self._create(home):
+                    return
+        books.failures += 1
+        raise self.refusal(nbytes)
+
+    def _create(self, home: _FreeList) -> bool:
+        books = self._books
+        with self._lock:
+            # Past the device's memory, some drivers page to the host or let the system kill the process.
+            if books.reserved + home.size > self.limit:
+                return False
+            try:
+                buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, home.size)
+                # Drivers allocate at first use. Using it now makes exhaustion show here, where it can be handled.
+                cl.enqueue_fill_buffer(self._queue, buffer, bytes(4), 0, 4)  # type: ignore[arg-type]
+            except cl.Error as error:
+                if quirks.is_out_of_memory(error):
+                    return False
+                raise
+            handle = self._unused_handle()
+            self.buffers[handle] = buffer
+            books.created += 1
+            books.reserved += home.size
+            if books.reserved > books.peak_reserved:
+                books.peak_reserved = books.reserved
+            home.addresses.append(handle << OFFSET_BITS)
         return True
 
-    def _register(self, buffer: cl.Buffer) -> int:
-        # Handles are reused so that addresses fit in 63 bits however long the process runs.
-        handle = self._spare_handles.pop() if self._spare_handles else len(self.buffers)
-        self.buffers[handle] = buffer
-        self.generation += 1
-        return handle << OFFSET_BITS
+    def _unused_handle(self) -> int:
+        """They go round, so that addresses fit in 63 bits however long the process runs."""
+        while True:
+            self._last_handle = handle = (self._last_handle + 1) % HANDLES
+            self.generation += not handle
+            if handle not in self.buffers:
+                return handle
 
-    def _out_of_memory(self, nbytes: int) -> OutOfMemoryError:
-        # Libraries that search for a batch size look for " out of memory." in the message.
-        total = self._info.global_memory
-        allowed = f", which is allowed {format_bytes(self.limit)}" if self.limit < total else ""
-        return exhaustion.out_of_memory(
-            f"{self._info.name} is out of memory. Tried to allocate {format_bytes(nbytes)}, "
-            f"with {format_bytes(self.allocated)} of its {format_bytes(total)} in use by this process{allowed}"
-        )
+    def _shrink_cache(self, limit: int) -> None:
+        self._collect()
+        books, homes = self._books, [self._disowned]
+        if books.reserved - books.allocated > limit:
+            homes += sorted(list(self._free_lists.values()), key=attrgetter("last_used"))  # noqa: C414 - it may grow
+        for home in homes:
+            while True:
+                if not home.addresses or (home.size and books.reserved - books.allocated <= limit):
+                    break
+                address = home.addresses[-1]
+                del home.addresses[-1]
+                books.reserved -= home.size
+                books.released += home.size > 0
+                del self.buffers[address >> OFFSET_BITS]
+                self._leases.pop(address, None)

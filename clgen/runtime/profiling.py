@@ -1,25 +1,21 @@
-"""Measuring launches on the device's own clock.
+"""Measuring launches, and points in the queue, on the device's own clock.
 
 Time stamps can slow every launch of a queue, so measured launches run on a queue of their own. They stay in
 order because the host waits for the main queue before them, and for them before it goes on.
 """
 
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import pyopencl as cl
 
+from clgen.errors import ProblemError
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Launch
 from clgen.runtime.driver import forking, quirks
-from clgen.runtime.stream import Stream, reports_driver_errors
-
-_DIRECTIONS = {"write": "host to device", "read": "device to host", "copy": "device to device"}
+from clgen.runtime.driver.errors import reports_driver_errors
 
 
 @dataclass(frozen=True)
@@ -48,13 +44,10 @@ class TracedTransfer:
 Listener = Callable[[Sequence[TracedLaunch | TracedTransfer]], None]
 
 
-class Profiler:
-    def __init__(self, context: cl.Context, stream: Stream, info: DeviceInfo) -> None:
+class Timer:
+    def __init__(self, context: cl.Context, info: DeviceInfo) -> None:
         self._context = context
-        self._stream = stream
-        self._lock = threading.Lock()
-        self._nanoseconds_per_tick = quirks.nanoseconds_per_tick(info)
-        self.traces: dict[object, Listener] = {}  # the open ones
+        self.nanoseconds_per_tick = quirks.nanoseconds_per_tick(info)
 
     @cached_property
     def _queue(self) -> cl.CommandQueue:
@@ -64,50 +57,24 @@ class Profiler:
     def _word(self) -> cl.Buffer:
         return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, 4)
 
-    @contextmanager
-    def listen(self, listener: Listener) -> Iterator[None]:
-        with self._lock:
-            if not self.traces:
-                # Instance attributes hide the methods, so transfers need no check while nobody listens.
-                vars(self._stream).update({name: partial(self._transfer, name) for name in _DIRECTIONS})
-            self.traces[block := object()] = listener
-        try:
-            yield
-        finally:
-            with self._lock:
-                del self.traces[block]
-                if not self.traces:
-                    for name in _DIRECTIONS:
-                        delattr(self._stream, name)
-
-    @contextmanager
-    def trace(self) -> Iterator[list[TracedLaunch]]:
-        launches: list[TracedLaunch] = []
-        with self.listen(lambda done: launches.extend(each for each in done if isinstance(each, TracedLaunch))):
-            yield launches
-
-    @reports_driver_errors
-    def stamp(self) -> cl.Event:
-        """An event with time stamps, between the main queue's work so far and its next. The host does not wait."""
+    def stamp(self, main: cl.CommandQueue, marker: cl.Event) -> cl.Event:
+        """An event with time stamps, between a marker and the main queue's next work. The host does not wait."""
         # A real command, because drivers differ in whether a marker gets times.
-        before = [self._stream.mark()]
-        event = cl.enqueue_fill_buffer(self._queue, self._word, bytes(4), 0, 4, before)  # type: ignore[arg-type]
+        event = cl.enqueue_fill_buffer(self._queue, self._word, bytes(4), 0, 4, [marker])  # type: ignore[arg-type]
         self._queue.flush()
-        cl.enqueue_barrier(self._stream.queue, [event])
+        cl.enqueue_barrier(main, [event])
         return event
 
     def microseconds_per_tick(self, ticks: int, host_nanoseconds: int) -> float:
         """The unit of time stamps, checked against `ticks` that passed within `host_nanoseconds`."""
-        if ticks * self._nanoseconds_per_tick > host_nanoseconds:
-            self._nanoseconds_per_tick = 1.0  # the device cannot take longer than the host waited
-        return self._nanoseconds_per_tick / 1000
+        if ticks * self.nanoseconds_per_tick > host_nanoseconds:
+            self.nanoseconds_per_tick = 1.0  # the device cannot take longer than the host waited
+        return self.nanoseconds_per_tick / 1000
 
-    @reports_driver_errors
     def measure(
         self, label: str, launches: list[Launch], enqueue: Callable[[cl.CommandQueue], list[cl.Event]]
-    ) -> float:
-        """Runs `enqueue`, which gives an event for each launch. Returns microseconds from first start to last end."""
-        self._stream.finish()
+    ) -> tuple[float, list[TracedLaunch]]:
+        """Runs `enqueue`, which gives an event for each launch. The figure runs from first start to last end."""
         began = time.perf_counter_ns()
         try:
             events = enqueue(self._queue)
@@ -123,21 +90,36 @@ class Profiler:
         for launch, (start, end) in zip(launches, ticks, strict=True):
             times = began / 1000 + delay + (start - first) * scale, (end - start) * scale
             traced.append(TracedLaunch(label, launch.source.kernel_name, launch.groups, launch.group_size, *times))
-        self._tell(traced)
-        return span * scale
+        return span * scale, traced
 
-    def disable_after_fork(self) -> None:
-        self.traces[0] = forking.refuse  # sends every launch to `measure`, whose first step refuses
 
-    def _transfer(self, name: str, *arguments: Any) -> None:
-        self._stream.finish()
-        began = time.perf_counter_ns()
-        getattr(Stream, name)(self._stream, *arguments)
-        self._stream.finish()
-        duration = (time.perf_counter_ns() - began) / 1000
-        nbytes = arguments[-1] if name == "copy" else arguments[-1].nbytes
-        self._tell([TracedTransfer(_DIRECTIONS[name], nbytes, began / 1000, duration)])
+class Marker:
+    """Is reached once the work that was enqueued before it is done. With a `timer`, it has a time."""
 
-    def _tell(self, done: Sequence[TracedLaunch | TracedTransfer]) -> None:
-        for listener in list(self.traces.values()):
-            listener(done)
+    def __init__(self, event: cl.Event, timer: Timer | None = None) -> None:
+        self.event, self._timer = event, timer
+        self._made = time.perf_counter_ns()
+
+    @reports_driver_errors
+    def is_reached(self) -> bool:
+        forking.enter_driver()
+        status = self.event.command_execution_status
+        if status < 0:
+            self.event.wait()  # raises what went wrong
+        return status == cl.command_execution_status.COMPLETE
+
+    @reports_driver_errors
+    def wait(self) -> None:
+        forking.enter_driver()
+        self.event.wait()
+
+    @reports_driver_errors
+    def microseconds_until(self, other: "Marker") -> float:
+        """Waits for both markers. Negative if `other` is the earlier one."""
+        if self._timer is None or other._timer is not self._timer:
+            raise ProblemError("Only timed markers of one device have a time between them")
+        self.wait()
+        other.wait()
+        ticks = other.event.profile.end - self.event.profile.end
+        at_most = time.perf_counter_ns() - min(self._made, other._made)
+        return ticks * self._timer.microseconds_per_tick(abs(ticks), at_most)

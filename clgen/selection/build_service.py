@@ -9,4 +9,4 @@ class Service:
         self._device = open_device(device_index)
 
     def build(self, source: Source) -> None:
-        self._device.build(source)
+        self._device.builder.build(source)

@@ -4,111 +4,142 @@ import contextlib
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from clgen.config import config
 from clgen.errors import BuildError, DeviceLimitError, VerificationError
 from clgen.ir.device_info import DeviceInfo
+from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings, spelled
 from clgen.runtime import Device, Executable
-from clgen.selection.keys import device_key, problem_key
+from clgen.selection.keys import device_key, neighbour_key, problem_key
 from clgen.selection.matrix_trial import matrix_units_work
-from tuning_db import Database, Suggestion
+from clgen.selection.shape_classes import ByShapeClass
+from tuning_db import Database, Snapshot
 
 DRAWN_SUBSTITUTES = 4
 
 
 @dataclass(frozen=True)
 class Choice:
-    """An executable, and where its settings came from: a `tuning_db.Origin`, or "default"."""
+    """A plan whose kernels are built, and where its settings came from: a `tuning_db.Origin`, or "default"."""
 
-    executable: Executable
+    device: Device
+    problem: Problem
+    plan: Plan
     settings: Settings
     origin: str
 
+    def label(self) -> str:
+        return f"{self.problem.title()} [{self.origin}: {spelled(self.settings)}]"
+
+    @cached_property
+    def executable(self) -> Executable:
+        return self.device.prepare(replace(self.plan, label=self.label()))
+
 
 def prepare(device: Device, problem: Problem) -> Executable:
-    """The problem's kernels with the best known settings. This is the slow path: callers keep the result."""
+    """The problem's kernels with the best known settings. Callers keep the result."""
     return choose(device, problem).executable
 
 
 def choose(device: Device, problem: Problem) -> Choice:
-    for suggestion in _suggestions(device.info, problem):
-        # Tuning only ever changes speed, so settings that this driver refuses are passed over.
-        with contextlib.suppress(BuildError, DeviceLimitError):
-            return _build(device, problem, suggestion.settings, suggestion.origin)
-    return choose_default(device, problem)
+    return Selection(device.info, problem).choose(device)
+
+
+def choose_default(device: Device, problem: Problem, limits: DeviceInfo | None = None) -> Choice:
+    return Selection(device.info, problem).choose_default(device, limits)
 
 
 def first_tried(device: DeviceInfo, problem: Problem) -> Settings:
     """The settings that `choose` builds first."""
-    suggestion = next(_suggestions(device, problem), None)
-    return suggestion.settings if suggestion else _trusted_default(device, problem)
+    return Selection(device, problem).first_tried()[0]
 
 
-def choose_default(device: Device, problem: Problem, limits: DeviceInfo | None = None) -> Choice:
-    """A driver may refuse a vendor's variant, or allow a kernel smaller work-groups than it allows the device."""
-    limits = limits or device.info
-    while True:
-        settings = _trusted_default(limits, problem)
-        try:
-            return _build(device, problem, settings, "default", limits)
-        except (BuildError, DeviceLimitError) as error:
-            if _uses_matrix_units(settings):
-                limits = replace(limits, matrix_unit="")
-            elif isinstance(error, DeviceLimitError) and limits.max_group_size > 1:
-                limits = replace(limits, max_group_size=min(limits.max_group_size, 256) // 2)
-            else:
-                raise
+class Selection:
+    """One problem's way to its settings. With a `snapshot`, a new size of a known class needs no SQL or template."""
+
+    def __init__(self, info: DeviceInfo, problem: Problem, snapshot: Snapshot | None = None) -> None:
+        self._info, self._problem = info, problem
+        self._answers = ByShapeClass(problem) if snapshot else problem
+        self._stored = snapshot or database()
+        self._device_key, self._key = device_key(info), neighbour_key(problem, self._answers.shape_class())
+        if not snapshot or snapshot.knows_sizes(self._device_key, self._key):
+            self._key = problem_key(problem)
+
+    def first_tried(self) -> tuple[Settings, str]:
+        """With their origin."""
+        return next(self._suggestions(), None) or (self._trusted_default(self._info), "default")
+
+    def plan(self, settings: Settings) -> Plan:
+        return self._answers.plan(settings, self._info)
+
+    def choose(self, device: Device) -> Choice:
+        for settings, origin in self._suggestions():
+            # Tuning only ever changes speed, so settings that this driver refuses are passed over.
+            with contextlib.suppress(BuildError, DeviceLimitError):
+                return self.build(device, settings, origin, self.plan(settings))
+        return self.choose_default(device)
+
+    def choose_default(self, device: Device, limits: DeviceInfo | None = None) -> Choice:
+        """A driver may refuse a vendor's variant, or allow a kernel smaller work-groups than it allows the device."""
+        limits = limits or self._info
+        while True:
+            settings = self._trusted_default(limits)
+            try:
+                # Helper kernels take their group size from the limits.
+                return self.build(device, settings, "default", self._answers.plan(settings, limits))
+            except (BuildError, DeviceLimitError) as error:
+                if uses_matrix_units(settings):
+                    limits = replace(limits, matrix_unit="")
+                elif isinstance(error, DeviceLimitError) and limits.max_group_size > 1:
+                    limits = replace(limits, max_group_size=min(limits.max_group_size, 256) // 2)
+                else:
+                    raise
+
+    def build(self, device: Device, settings: Settings, origin: str, plan: Plan) -> Choice:
+        if uses_matrix_units(settings) and not matrix_units_work(device):
+            raise DeviceLimitError(f"the matrix units of {device.info.name} failed their trial")
+        device.builder.check(plan)
+        return Choice(device, self._problem, plan, settings, origin)
+
+    def _suggestions(self) -> Iterator[tuple[Settings, str]]:
+        for offer in self._stored.lookup(self._device_key, self._key):
+            if self._problem.can_borrow(self._key.sizes, offer.sizes) and self._answers.allows(
+                offer.settings, self._info
+            ):
+                yield offer.settings, offer.origin
+
+    def _trusted_default(self, limits: DeviceInfo) -> Settings:
+        """The default, unless it was wrong, crashed or hung under this driver: then the first other that did not."""
+        for settings in self._default_and_substitutes(limits):
+            if not self._stored.is_unsafe(self._device_key, self._key, settings):
+                return settings
+        raise VerificationError(
+            f"{self._problem.title()} has no settings left on {limits.name}: the default "
+            f"and its substitutes were wrong, crashed or hung under driver {limits.driver}. Try another driver, "
+            f"or move {config.database_path} away to forget those findings"
+        )
+
+    def _default_and_substitutes(self, device: DeviceInfo) -> Iterator[Settings]:
+        """Always in the same order, so that the substitute that the self-test has checked is the one that runs."""
+        yield self._answers.default(device)
+        problem = self._problem
+        space, portable = problem.space(device), replace(device, matrix_unit="")
+        relatives = (
+            portable,
+            replace(portable, max_group_size=min(device.max_group_size, 64), float_vector_width=1),
+            replace(portable, type="gpu" if device.is_cpu else "cpu"),
+        )
+        yield from (settings for settings in map(problem.default, relatives) if settings in space)
+        space, generator = problem.space(portable), random.Random(0)
+        yield from (space.draw(generator) for _ in range(DRAWN_SUBSTITUTES))
 
 
-def _suggestions(device: DeviceInfo, problem: Problem) -> Iterator[Suggestion]:
-    space = problem.space(device)
-    offers = database().lookup(device_key(device), problem_key(problem))
-    return (offer for offer in offers if offer.settings in space and problem.can_borrow_from(offer.sizes))
-
-
-def _trusted_default(device: DeviceInfo, problem: Problem) -> Settings:
-    """The default, unless it was wrong, crashed or hung under this driver: then the first substitute that did not."""
-    keys = device_key(device), problem_key(problem)
-    for settings in _default_and_substitutes(device, problem):
-        if not database().is_unsafe(*keys, settings):
-            return settings
-    raise VerificationError(
-        f"{problem.title()} has no settings left on {device.name}: the "
-        f"default and its substitutes were wrong, crashed or hung under driver {device.driver}. Try another driver, "
-        f"or move {config.database_path} away to forget those findings"
-    )
-
-
-def _default_and_substitutes(device: DeviceInfo, problem: Problem) -> Iterator[Settings]:
-    """Always in the same order, so that the substitute that the self-test has checked is the one that runs."""
-    yield problem.default(device)
-    space, portable = problem.space(device), replace(device, matrix_unit="")
-    relatives = (
-        portable,
-        replace(portable, max_group_size=min(device.max_group_size, 64), float_vector_width=1),
-        replace(portable, type="gpu" if device.is_cpu else "cpu"),
-    )
-    yield from (settings for settings in map(problem.default, relatives) if settings in space)
-    space, generator = problem.space(portable), random.Random(0)
-    yield from (space.draw(generator) for _ in range(DRAWN_SUBSTITUTES))
-
-
-def _uses_matrix_units(settings: Settings) -> bool:
+def uses_matrix_units(settings: Settings) -> bool:
     return settings.get("algorithm") == "matrix"
-
-
-def _build(
-    device: Device, problem: Problem, settings: Settings, origin: str, limits: DeviceInfo | None = None
-) -> Choice:
-    if _uses_matrix_units(settings) and not matrix_units_work(device):
-        raise DeviceLimitError(f"the matrix units of {device.info.name} failed their trial")
-    label = f"{problem.title()} [{origin}: {spelled(settings)}]"
-    plan = problem.plan(settings, limits or device.info)  # helper kernels take their group size from the limits
-    return Choice(device.prepare(replace(plan, label=label)), settings, origin)
 
 
 def database() -> Database:

@@ -1,16 +1,18 @@
-"""Chooses between building a problem's kernels at once and leaving them to the pool."""
+"""Turns a program's problems into commands. Their kernels are built at once, or left to child processes."""
 
+import contextlib
+import functools
 import time
-from functools import partial
+from collections.abc import Callable
 
 from clgen.children.process import usable_cores
 from clgen.config import config
+from clgen.errors import DeviceLimitError
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem
-from clgen.runtime import Device, Executable
-from clgen.runtime.binding import launches_with_work
-from clgen.runtime.postponed import Postponed
+from clgen.runtime import Device
+from clgen.runtime.commands import Command
 from clgen.selection import engine
 from clgen.selection.build_pool import BuildPool
 from clgen.selection.matrix_trial import matrix_units_work
@@ -31,39 +33,63 @@ def pool_size(device: DeviceInfo) -> int:
 
 
 class Preparer:
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device, on_substitute: Callable[[], None]) -> None:
+        """`on_substitute` hears that the driver has refused the plan of a command that was already handed out."""
+        self._device, self._on_substitute = device, on_substitute
         size = pool_size(device.info)
         self._pool = BuildPool(device.info.index, size) if size else None
         if self._pool:
             device.memory.reclaimers.append(self._pool.dismiss)
         self._slow_seconds = self._latest = 0.0
+        self.refresh()
 
-    def prepare(self, problem: Problem) -> Executable | Postponed:
+    def refresh(self) -> None:
+        """Picks up newly tuned settings."""
+        self._database = engine.database()
+        self._snapshot = self._database.snapshot()
+
+    def command(self, problem: Problem) -> Command:
+        """The caller adds its places and scalars."""
         began = time.monotonic()
         if began - self._latest > QUIET_SECONDS:
             self._slow_seconds = 0.0
+        if self._database is not engine.database():
+            self.refresh()
         try:
+            selection = engine.Selection(self._device.info, problem, self._snapshot)
             if self._pool and self._slow_seconds >= PATIENCE_SECONDS:
-                return self._postpone(problem, self._pool)
-            return engine.prepare(self._device, problem)
+                with contextlib.suppress(DeviceLimitError):
+                    return self._postponed(problem, selection, self._pool)
+            choice = selection.choose(self._device)
+            return Command(choice.plan, problem=problem, label=choice.label)
         finally:
             self._latest = time.monotonic()
             if self._latest - began > SLOW_SECONDS:
                 self._slow_seconds += self._latest - began
 
-    def _postpone(self, problem: Problem, pool: BuildPool) -> Executable | Postponed:
+    def _postponed(self, problem: Problem, selection: engine.Selection, pool: BuildPool) -> Command:
         device = self._device
         if device.info.matrix_unit:
-            matrix_units_work(device)  # the trial uses the queue, which it cannot while the backlog is settled
-        plan = problem.plan(engine.first_tried(device.info, problem), device.info)
-        missing = [launch.source for launch in launches_with_work(plan) if not device.has(launch.source)]
+            matrix_units_work(device)  # the trial uses the queue, which it cannot while held launches are settled
+        command = Command(selection.plan(selection.first_tried()[0]), problem=problem)
+        missing = [launch.source for launch in command.launches if not device.builder.has(launch.source)]
         if not missing:
-            return engine.prepare(device, problem)
+            choice = selection.choose(device)
+            return Command(choice.plan, problem=problem, label=choice.label)
         pool.submit(missing)
-        return Postponed(device, plan.scratch_bytes, partial(self._finish, problem, plan, pool))
+        expected = command.plan
 
-    def _finish(self, problem: Problem, plan: Plan, pool: BuildPool) -> Executable:
-        for launch in plan.launches:
-            pool.claim(launch.source)
-        return engine.prepare(self._device, problem)
+        @functools.cache
+        def finish() -> engine.Choice:
+            for source in missing:
+                pool.claim(source)
+            choice = selection.choose(device)
+            if choice.plan != expected:
+                self._on_substitute()
+            return choice
+
+        def plan() -> Plan:
+            return finish().plan
+
+        command.future, command.label = plan, lambda: finish().label()
+        return command

@@ -16,7 +16,6 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 from tests.bridge.compare import DEVICE, randn
-from torch_bridge.compat import library
 from torch_bridge.dispatch import autocast
 
 aten = torch.ops.aten
@@ -31,7 +30,8 @@ def test_every_operator_has_the_rule_that_torchs_header_gives_it():
     }
     assert set(autocast._IN_16_BITS) == listed["LOWER_PRECISION_FP"]
     assert set(autocast._IN_WIDEST) == listed["PROMOTE"]
-    ours = library.implemented("AutocastPrivateUse1")
+    registered = torch._C._dispatch_get_registrations_for_dispatch_key("AutocastPrivateUse1")
+    ours = {name.removeprefix("aten::") for name in registered if name.startswith("aten::")}
     known = set().union(*listed.values(), {"norm", "binary_cross_entropy", "linalg_matrix_sqrth"})
     assert {name.partition(".")[0] for name in ours} <= known
     cudas = torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA")

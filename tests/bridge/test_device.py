@@ -63,9 +63,9 @@ def test_seeds_and_random_state():
 
 
 def test_an_operator_has_one_kernel():
-    assert {"view", "empty.memory_format"} <= library.implemented()
-    with pytest.raises(RuntimeError, match="aten::view already has a kernel"):
-        library.register(torch.ops.aten.view.default, print)
+    assert {"add.Tensor", "empty.memory_format"} <= library.implemented()
+    with pytest.raises(RuntimeError, match="aten::resize_ already has a kernel"):
+        library.register(torch.ops.aten.resize_.default, print)
 
 
 def test_old_torch_is_refused(monkeypatch):

@@ -5,7 +5,7 @@ import torch
 
 from clgen.ir.device_info import DeviceInfo
 from tests.bridge.compare import DEVICE, OnHost, compare, compare_errors, randn
-from torch_bridge.dispatch import launching
+from torch_bridge.dispatch import cache
 
 SHAPES = [(3, 5), (), (0, 2), (4099,), (2, 3, 4, 5)]
 
@@ -46,8 +46,8 @@ def test_more_tensors_than_one_launch_takes_each_with_its_own_scalar():
 
 
 def test_rows_share_launches_and_sizes_share_builds(monkeypatch):
-    problems, prepare = [], launching.prepare
-    monkeypatch.setattr(launching, "prepare", lambda problem: problems.append(problem) or prepare(problem))
+    problems, prepare = [], cache.command_for
+    monkeypatch.setattr(cache, "command_for", lambda problem: problems.append(problem) or prepare(problem))
     for count in (2, 161):
         torch._foreach_mul_([torch.empty(size + count, device=DEVICE) for size in range(count)], 0.5)
     gpu = DeviceInfo(parameter_bytes=4096)

@@ -1,18 +1,16 @@
 import builtins
-import dataclasses
 import gc
 import sys
 import tracemalloc
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
-from clgen.errors import ProblemError, UnsupportedError
+from clgen.errors import ProblemError
 from clgen.ir import dtypes
 from clgen.runtime.memory import size_class
-from tests.bridge.device_helpers import upload, values
+from tests.bridge.device_helpers import run_program, upload, values
 from torch_bridge.device import state, tensors, transfers
 
 STORABLE = [getattr(torch, dtype.name) for dtype in dtypes.ALL] + [torch.float8_e4m3fn, torch.bits16]
@@ -76,11 +74,21 @@ def test_bad_requests(make, message):
         make()
 
 
-def test_float64_needs_a_device_that_has_it(monkeypatch):
-    monkeypatch.setattr(state.device(), "info", dataclasses.replace(state.device().info, has_float64=False))
-    for dtype in (torch.float64, torch.complex128):
-        with pytest.raises(UnsupportedError, match="has no float64"):
-            torch.empty(7, 11, 13, dtype=dtype, device="ocl")
+def test_the_limits_of_a_smaller_device_are_named():
+    run_program("""
+        import dataclasses, pytest, torch, torch_bridge
+        from clgen import UnsupportedError
+        from clgen.runtime.driver import discovery
+
+        describe = discovery._describe
+        discovery._describe = lambda device: dataclasses.replace(describe(device), has_float64=False, max_buffer=1000)
+        assert torch.empty(1000, dtype=torch.uint8, device="ocl").numel() == 1000
+        for dtype in (torch.float64, torch.complex128):
+            with pytest.raises(UnsupportedError, match="has no float64"):
+                torch.empty(7, dtype=dtype, device="ocl")
+        with pytest.raises(torch.OutOfMemoryError, match="largest buffer is 1000 bytes"):
+            torch.empty(1001, dtype=torch.uint8, device="ocl")
+    """)
 
 
 def test_out_of_memory_is_torchs_error_and_loses_nothing():
@@ -122,12 +130,9 @@ def test_exhaustion_empties_the_pool_and_the_process_goes_on(little_memory):
         torch.ocl.set_per_process_memory_fraction(1.5)
 
 
-def test_every_way_of_running_out_is_torchs_error(little_memory, monkeypatch):
+def test_every_way_of_running_out_is_torchs_error(little_memory):
     with pytest.raises(torch.OutOfMemoryError):
         state.device().allocate(2**21)  # as for an operator's temporaries and a kernel's scratch
-    monkeypatch.setattr(state.device().memory, "_info", dataclasses.replace(state.device().info, max_buffer=1000))
-    with pytest.raises(torch.OutOfMemoryError, match="largest buffer is 1000 bytes"):
-        torch.empty(1001, dtype=torch.uint8, device="ocl")
 
 
 def test_memory_stays_flat_over_1000_steps_of_varying_shapes():
@@ -185,12 +190,12 @@ def test_released_storage_is_an_error_until_it_grows_again():
     ],
 )
 def test_memory_lives_as_long_as_its_last_holder(hold):
-    tensor = torch.empty(4, device="ocl")
-    allocation, holder = weakref.ref(tensor.untyped_storage().allocation), hold(tensor)
-    del tensor
-    assert allocation() is not None
+    gc.collect()
+    before = torch.ocl.memory_allocated()
+    holder = hold(torch.empty(4, device="ocl"))
+    assert torch.ocl.memory_allocated() > before
     del holder
-    assert allocation() is None
+    assert torch.ocl.memory_allocated() == before
 
 
 def test_statistics():
@@ -235,7 +240,7 @@ def test_threads_share_a_factory():
         sys.setswitchinterval(interval)
     made = [tensor for batch in batches for tensor in batch]
     assert len({tensor.data_ptr() for tensor in made}) == 2000
-    assert all(tensor.data_ptr() == tensor.untyped_storage().allocation.address for tensor in made)
+    assert not {tensor.data_ptr() for tensor in made} & {tensor.data_ptr() for tensor in [make() for _ in made]}
 
 
 def test_a_new_tensor_imports_nothing(monkeypatch):

@@ -34,14 +34,14 @@ def test_cpu_storages_are_as_they_were():
 
 
 @pytest.mark.parametrize(
-    "repoint", [storage_pointer.repoint, storage_pointer._overwrite], ids=["native", "older torch"]
+    "repoint", [storage_pointer.repoint, storage_pointer._overwrite], ids=["installed", "older torch"]
 )
 def test_storage_resize(repoint, monkeypatch):
     monkeypatch.setattr(storages, "repoint", repoint)
     tensor = upload(torch.arange(4, dtype=torch.uint8))
     storage = tensor.untyped_storage()
     assert storage.resize_(5000).nbytes() == 5000
-    assert tensor.data_ptr() == storage.allocation.address and values(tensor) == [0, 1, 2, 3]
+    assert tensor.data_ptr() == storage.data_ptr() and values(tensor) == [0, 1, 2, 3]
     assert contents(storage.resize_(2)) == [0, 1]
     with pytest.raises(RuntimeError, match="not resizable"):
         storage[:1].resize_(8)

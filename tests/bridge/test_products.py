@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.bridge.compare import compare, compare_errors, randn
-from torch_bridge.dispatch import launching
+from torch_bridge.dispatch import cache
 
 CLOSE = {"rtol": 1e-5, "atol": 3e-5}
 
@@ -87,7 +87,7 @@ def test_tf32_is_used_only_while_torch_allows_it():
         counts.clear()
         return found
 
-    with launching.counting(counts := Counter()):
+    with cache.counting(counts := Counter()):
         assert precisions() == ["full", "full", "full"]
         try:
             torch.set_float32_matmul_precision("high")

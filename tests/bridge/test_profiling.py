@@ -89,7 +89,7 @@ def test_a_profile_survives_threads_nesting_and_errors_and_leaves_nothing_on(ste
     step()
     assert [activity.operator for activity in profile.activities] == ["(another thread)"] * 4
     device = state.device()
-    assert not device._profiler.traces and "write" not in vars(device._stream)
+    assert not device.queue.flags.is_watched
     assert not torch.autograd._profiler_enabled()
 
 
@@ -98,7 +98,7 @@ def test_the_functions_of_pytorch_dlprim(step, tmp_path):
     with torch.ocl.device("ocl:0"), torch.ocl.profile("ocl:0", str(tmp_path / "log.csv")):
         step()
     with torch.ocl.profile(0, None):
-        assert not state.device()._profiler.traces
+        assert not state.device().queue.flags.is_watched
     header, *rows = csv.reader((tmp_path / "log.csv").read_text().splitlines())
     assert header == ["section", "kernel", "start (ms)", "end (ms)", "duraion(ms)"]
     assert [row[0] for row in rows] == ["aten::_to_copy", "aten::mul", "aten::mul", "aten::_to_copy"]

@@ -13,7 +13,6 @@ from torch.utils.checkpoint import checkpoint
 
 from tests.bridge.compare import DEVICE, compare, compare_errors, randn
 from torch_bridge.compat.generator import stand_in_class
-from torch_bridge.device import generators
 
 aten = torch.ops.aten
 COUNT = 40_000
@@ -245,7 +244,7 @@ def test_the_patch_leaves_cpu_generators_as_they_were(kind):
 
     for generator in (kind(), kind("cpu"), kind(device=torch.device("cpu")), torch.default_generator):
         assert type(generator) is torch._C.Generator and isinstance(generator, kind) and not isinstance(generator, Own)
-    assert type(kind(DEVICE)) is generators.Generator and isinstance(kind(DEVICE), kind)
+    assert kind(DEVICE).device.type == DEVICE and isinstance(kind(DEVICE), kind)
     assert type(Own()) is Own and issubclass(Own, kind) and not isinstance(1, kind)
     with pytest.raises(TypeError):
         kind([])

@@ -14,7 +14,7 @@ def stalled_device():
     """Nothing that is enqueued within the block can run before it ends."""
     device = state.device()
     gate = cl.UserEvent(device.context)
-    cl.enqueue_barrier(device.queue, wait_for=[gate])
+    cl.enqueue_barrier(device.queue.handle, wait_for=[gate])
     try:
         yield
     finally:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-import torch_bridge  # noqa: F401
+from torch_bridge.device import state
 
 
 @pytest.fixture(autouse=True)
@@ -11,12 +11,12 @@ def fresh_compiler():
 
 
 @pytest.fixture
-def launches(device):
+def launches():
     """The kernels that a warmed-up call launches."""
 
     def count(function, *arguments):
         function(*arguments)
-        with device.trace() as traced:
+        with state.device().trace() as traced:
             function(*arguments)
         return [launch.kernel_name for launch in traced]
 

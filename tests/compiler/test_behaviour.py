@@ -37,7 +37,7 @@ def test_new_sizes_share_their_builds():
     for rows in range(3, 16):
         x = randn(rows, 7)
         torch.testing.assert_close(compiled(x.to("ocl")).cpu(), function(x))
-        counts.append(len(state.device()._builder._programs))
+        counts.append(len(state.device().builder._programs))
     assert counts[-1] - counts[0] <= 4  # work-groups come in powers of two, and eager mode has kernels of its own
 
 

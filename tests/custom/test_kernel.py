@@ -112,7 +112,7 @@ def test_16_bit_floats(affine):
 
 
 def test_pyopencl_arrays_stay_in_their_own_context(affine, device):
-    contexts = [cl.Context([device.queue.device]) for _ in range(2)]  # Intel's queues do not keep theirs alive
+    contexts = [cl.Context([device.handle]) for _ in range(2)]  # Intel's queues do not keep theirs alive
     queue, other = map(cl.CommandQueue, contexts)
     x = cl.array.to_device(queue, X)
     for start in (0, 1, 4):

@@ -114,7 +114,7 @@ def test_sums_that_are_computed_again_respect_padding(device, info):
 
 
 def test_units_that_fail_their_trial_are_not_used(device, info, monkeypatch):
-    broken = Device(replace(info, type="gpu"), device._handle)
+    broken = Device(replace(info, type="gpu"), device.handle)
     monkeypatch.setattr(Trial, "check", lambda trial, executable: "output 0 is wrong")
     problem = gemm(dtypes.bfloat16, 1024, 1024, 1024)
     assert problem.default(broken.info)["algorithm"] == "matrix"

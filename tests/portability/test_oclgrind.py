@@ -30,8 +30,8 @@ class ExactDevice(Device):
     """
 
     def __init__(self, device):
-        super().__init__(replace(device.info, local_memory=catalog.MATRIX_GPU.local_memory), device._handle)
-        self.allocate = lambda nbytes: self.adopt(cl.Buffer(self.context, 0, max(nbytes + -nbytes % WORD, WORD)))
+        super().__init__(replace(device.info, local_memory=catalog.MATRIX_GPU.local_memory), device.handle)
+        self.allocate = lambda nbytes: self.memory.adopt(cl.Buffer(self.context, 0, max(nbytes + -nbytes % WORD, WORD)))
         self.memory.allocator = lambda nbytes: lambda: self.allocate(nbytes)  # for scratch memory
 
     def write(self, address, array):

@@ -23,7 +23,7 @@ PLAIN = {"has_float64": False, "max_buffer": 2**20, "parameter_bytes": 1024, "ma
 @pytest.fixture(scope="module")
 def small(device):
     return {
-        name: Device(replace(device.info, name=name, **PLAIN, **limits), device._handle)
+        name: Device(replace(device.info, name=name, **PLAIN, **limits), device.handle)
         for name, limits in LIMITS.items()
     }
 

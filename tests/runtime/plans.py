@@ -11,6 +11,7 @@ import numpy as np
 
 from clgen.ir.plan import Constant, FaultFlag, Launch, Plan, Pointer, Scalar, Source
 from clgen.runtime import Device
+from clgen.runtime.commands import Command
 from clgen.runtime.driver.discovery import find_device
 
 SCALE = Source(
@@ -53,6 +54,18 @@ def private_device(**limits):
     """Device 0 with a context and a pool of its own, and with any limits imposed."""
     info, handle = find_device(0)
     return Device(dataclasses.replace(info, **limits), handle)
+
+
+def postponed(device, plan, future):
+    """Launches the plan, whose scalars are floats, as if its kernels were still being built."""
+    command = Command(plan, future=future)
+
+    def launch(addresses, scalars):
+        scratch = list(map(device.allocate, plan.scratch_bytes))
+        values = [struct.pack("f", value) for value in scalars]
+        device.queue.launch(command, [*addresses, *(each.address for each in scratch)], values)
+
+    return launch
 
 
 def upload(device, array):

@@ -36,7 +36,7 @@ def compiled(monkeypatch):
 def test_a_failed_build_is_one_short_error(device):
     text = "// filler\n" * 40 + "__kernel void broken(__global int *x) {\n  x[0] = first;\n  x[1] = second;\n}\n"
     with pytest.raises(BuildError) as caught:
-        device.build(Source("broken", text))
+        device.builder.build(Source("broken", text))
     head, *excerpt, tail = str(caught.value).splitlines()
     assert "broken" in head and device.info.name in head and "first" in head and "second" not in head
     assert len(excerpt) == 5 and excerpt[2] == ">   42 |   x[0] = first;"
@@ -73,13 +73,13 @@ def test_a_good_build_is_silent(device, capfd):
     # A text that no driver has cached, so that the compiler runs.
     text = f"#warning loud\n__kernel void quiet_{os.urandom(8).hex()}(__global int *x) {{ x[0] == 1; }}"
     with warnings.catch_warnings(action="error"):
-        device.build(Source("quiet", text))
+        device.builder.build(Source("quiet", text))
     assert capfd.readouterr() == ("", "")
 
 
 def test_threads_build_a_source_once(compiled):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(private_device().build, [SCALE] * 4))
+        list(pool.map(private_device().builder.build, [SCALE] * 4))
     assert compiled == [SCALE]
 
 

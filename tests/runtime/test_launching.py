@@ -9,7 +9,7 @@ import pytest
 
 from clgen.errors import DeviceLimitError, ProblemError
 from clgen.ir.plan import Constant, Launch, Plan, Pointer, Source
-from clgen.runtime import stream
+from clgen.runtime import queue
 from clgen.runtime.driver import quirks
 from tests.runtime.plans import (
     SCALE,
@@ -28,11 +28,11 @@ VALUES = np.arange(100, dtype=np.float32)
 def test_offsets_scalars_and_scratch_change_with_each_call(device):
     x, y = upload(device, VALUES), device.allocate(400)
     run = device.prepare(scale_twice_plan(19))
-    allocated = device.memory.allocated
+    allocated = device.memory.statistics().allocated
     for start, factor in ((3, 2), (0, -1), (7, 0.5)):
         run((x.address + 4 * start, y.address + 8 * start), (factor, 3))
         np.testing.assert_array_equal(download(device, y.address + 8 * start, 19), 3 * factor * VALUES[start:][:19])
-    assert device.memory.allocated <= allocated
+    assert device.memory.statistics().allocated <= allocated
 
 
 def test_groups_extend_along_three_axes(device):
@@ -76,8 +76,8 @@ def test_the_host_waits_when_it_is_far_ahead():
     device = private_device()
     x, run = upload(device, VALUES), device.prepare(scale_plan(8))
     gate = cl.UserEvent(device.context)
-    cl.enqueue_barrier(device.queue, wait_for=[gate])
-    bound = stream.COMMANDS_PER_FLUSH * stream.FLUSHES_AHEAD
+    cl.enqueue_barrier(device.queue.handle, wait_for=[gate])
+    bound = queue.COMMANDS_PER_FLUSH * queue.FLUSHES_AHEAD
     done = []
     feeder = threading.Thread(target=lambda: [done.append(run([x.address] * 2, [1])) for _ in range(2 * bound)])
     feeder.start()
@@ -87,7 +87,7 @@ def test_the_host_waits_when_it_is_far_ahead():
     ahead = len(done)
     gate.set_status(cl.command_execution_status.COMPLETE)
     feeder.join()
-    assert ahead <= bound + stream.COMMANDS_PER_FLUSH and len(done) == 2 * bound
+    assert ahead <= bound + queue.COMMANDS_PER_FLUSH and len(done) == 2 * bound
 
 
 def test_a_trace_sees_launches_in_order_with_the_work_around_it(device):
@@ -145,12 +145,14 @@ def test_too_much_local_memory_is_refused(device):
         private_device(local_memory=1024).prepare(Plan((Launch(Source("mirror", text), (Pointer(0, 4),), (1,), 1),)))
 
 
-def test_mistakes_in_a_plan_or_a_call_are_explained(device):
-    launch = scale_launch(8)
+def test_mistakes_in_a_plan_or_a_call_are_explained():
+    device, launch = private_device(), scale_launch(8)
     with pytest.raises(ProblemError, match="has 6 parameters, but its launch gives 5"):
         device.prepare(Plan((dataclasses.replace(launch, arguments=launch.arguments[:3]),)))
     with pytest.raises(ProblemError, match="Parameter 5 of the kernel scale"):
-        device.prepare(Plan((dataclasses.replace(launch, arguments=(*launch.arguments[:3], Constant(b"1"))),)))
+        device.prepare(Plan((dataclasses.replace(launch, arguments=(*launch.arguments[:3], Constant(b"1"))),)))(
+            [0, 0], [1]
+        )
     x, run = upload(device, VALUES), device.prepare(scale_plan(8))
     for addresses, scalars, message in (
         ([x.address], [1], "needs more than 1 addresses"),
@@ -167,7 +169,7 @@ def test_mistakes_in_a_plan_or_a_call_are_explained(device):
 def test_other_users_of_pyopencl_can_still_call_their_kernels(device):
     device.prepare(scale_plan(8))
     buffer = cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=VALUES)
-    kernel = cl.Kernel(device._builder.build(SCALE), "scale")
-    kernel(device.queue, (8,), (8,), buffer, np.uint64(0), buffer, np.uint64(0), np.float32(3), np.uint32(8))
-    adopted = device.adopt(buffer)
+    kernel = cl.Kernel(device.builder.build(SCALE), "scale")
+    kernel(device.queue.handle, (8,), (8,), buffer, np.uint64(0), buffer, np.uint64(0), np.float32(3), np.uint32(8))
+    adopted = device.memory.adopt(buffer)
     np.testing.assert_array_equal(download(device, adopted.address, 8), 3 * VALUES[:8])

@@ -9,7 +9,7 @@ import pytest
 
 from clgen.errors import DeviceLimitError, OutOfMemoryError, ProblemError
 from clgen.runtime.memory import size_class
-from tests.runtime.plans import download, private_device, upload
+from tests.runtime.plans import download, private_device, scale_plan, upload
 
 MIB = 1 << 20
 
@@ -29,12 +29,20 @@ def test_freed_memory_is_reused_and_counted():
     address = first.address
     assert address >= 1 << 40 and address % (1 << 40) == 0 and second.address != address
     del first
-    assert (memory.allocated, memory.reserved, memory.peak_allocated) == (1024, 2048, 2048)
+    assert (memory.statistics().allocated, memory.statistics().reserved, memory.statistics().peak_allocated) == (
+        1024,
+        2048,
+        2048,
+    )
     assert device.allocate(900).address == address
     memory.empty_cache()
-    assert (memory.allocated, memory.reserved, memory.peak_reserved) == (1024, 1024, 2048)
+    assert (memory.statistics().allocated, memory.statistics().reserved, memory.statistics().peak_reserved) == (
+        1024,
+        1024,
+        2048,
+    )
     memory.reset_peaks()
-    assert (memory.peak_allocated, memory.peak_reserved) == (1024, 1024)
+    assert (memory.statistics().peak_allocated, memory.statistics().peak_reserved) == (1024, 1024)
 
 
 def test_a_slightly_larger_buffer_is_reused_but_not_a_much_larger_one():
@@ -49,7 +57,7 @@ def test_memory_stays_bounded_while_shapes_grow():
     for step in range(1, 400):
         held = [device.allocate(step * step * 200) for _ in range(4)]
         del held
-    assert device.memory.peak_reserved <= 3 * device.memory.peak_allocated
+    assert device.memory.statistics().peak_reserved <= 3 * device.memory.statistics().peak_allocated
 
 
 def test_a_steady_loop_stops_creating_buffers(monkeypatch):
@@ -63,9 +71,9 @@ def test_a_steady_loop_stops_creating_buffers(monkeypatch):
 
     step()
     monkeypatch.setattr(cl, "Buffer", None)
-    reserved = device.memory.reserved
+    reserved = device.memory.statistics().reserved
     step()
-    assert device.memory.reserved == reserved
+    assert device.memory.statistics().reserved == reserved
 
 
 def test_rounding_respects_the_largest_buffer():
@@ -100,14 +108,14 @@ def test_a_driver_that_runs_out_at_first_use_gets_the_cache_back(monkeypatch):
     fill = cl.enqueue_fill_buffer
 
     def fill_if_there_is_room(*arguments):
-        if device.memory.reserved:
+        if device.memory.statistics().reserved:
             code = cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE
             raise cl.MemoryError(cl._cl._ErrorRecord(msg="", code=code, routine="clEnqueueFillBuffer"))
         return fill(*arguments)
 
     monkeypatch.setattr(cl, "enqueue_fill_buffer", fill_if_there_is_room)
     held = device.allocate(4 * MIB)
-    assert device.memory.reserved == held.nbytes
+    assert device.memory.statistics().reserved == held.nbytes
     with pytest.raises(OutOfMemoryError):
         device.allocate(MIB)
 
@@ -124,7 +132,7 @@ def test_threads_never_hold_the_same_memory():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(churn, range(4)))
-    assert device.memory.allocated == 0
+    assert device.memory.statistics().allocated == 0
 
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.int64, ml_dtypes.bfloat16, np.complex64, ">f4"])
@@ -143,7 +151,7 @@ def test_a_write_neither_waits_nor_sees_later_changes():
     device = private_device()
     allocation = device.allocate(400)
     gate = cl.UserEvent(device.context)
-    cl.enqueue_barrier(device.queue, wait_for=[gate])
+    cl.enqueue_barrier(device.queue.handle, wait_for=[gate])
     array = np.zeros(1, np.int32)
     for index in range(100):
         array[0] = index
@@ -171,15 +179,15 @@ def test_copies_may_overlap(device, target, source):
 def test_an_adopted_buffer_is_shared_and_never_cached():
     device = private_device()
     buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, 512)
-    allocation = device.adopt(buffer)
+    allocation = device.memory.adopt(buffer)
     device.write(allocation.address + 4, np.float32([7]))
     del allocation
     other = upload(device, np.zeros(128, np.float32))
     seen = np.empty(2, np.float32)
-    cl.enqueue_copy(device.queue, seen, buffer)
-    assert seen[1] == 7 and device.memory.allocated == other.nbytes
+    cl.enqueue_copy(device.queue.handle, seen, buffer)
+    assert seen[1] == 7 and device.memory.statistics().allocated == other.nbytes
     with pytest.raises(ProblemError, match="another OpenCL context"):
-        private_device().adopt(buffer)
+        private_device().memory.adopt(buffer)
 
 
 def test_bad_requests_are_refused(device):
@@ -199,14 +207,17 @@ def test_bad_requests_are_refused(device):
         copy.deepcopy(allocation)
 
 
-def test_addresses_do_not_depend_on_the_order_in_which_buffers_came_back():
-    device, generator = private_device(), random.Random(0)
-    first = [allocation.address for allocation in [device.allocate(1000) for _ in range(9)]]
-    for allocate in (lambda: device.allocate(1000), device.memory.allocator(1000)) * 3:
-        held = [allocate() for _ in range(9)]
-        assert [allocation.address for allocation in held] == first
-        while held:
-            held.pop(generator.randrange(len(held)))
+def test_handles_go_round_past_those_in_use_and_a_kernel_follows(monkeypatch):
+    monkeypatch.setattr("clgen.runtime.memory.HANDLES", 4)
+    device, values = private_device(), np.ones(8, np.float32)
+    kept, run = upload(device, 7 * values), device.prepare(scale_plan(8))
+    for factor in range(9):
+        x = upload(device, values)
+        run([x.address, x.address], [factor])
+        assert download(device, x.address, 8).tolist() == [factor] * 8
+        del x
+        device.memory.empty_cache()
+    assert download(device, kept.address, 8).tolist() == [7] * 8
 
 
 def test_an_allocator_keeps_the_pools_limits():

@@ -13,8 +13,7 @@ def test_only_a_child_forked_before_first_use_may_use_the_device():
         import numpy as np
         from clgen.errors import ClgenError
         from clgen.runtime import open_device
-        from clgen.runtime.postponed import Postponed
-        from tests.runtime.plans import SCALE, download, scale_plan, upload
+        from tests.runtime.plans import SCALE, download, postponed, scale_plan, upload
 
         warnings.simplefilter("ignore", DeprecationWarning)
 
@@ -38,8 +37,9 @@ def test_only_a_child_forked_before_first_use_may_use_the_device():
         in_child(
             lambda: open_device(0), lambda: device.allocate(32), lambda: run([x.address] * 2, [2]),
             lambda: download(device, x.address, 8), lambda: device.write(x.address, np.ones(1)),
-            lambda: device.copy(x.address, x.address + 4, 4), lambda: device.build(SCALE),
-            device.synchronize, device.memory.empty_cache, lambda: Postponed(device, (), threading.Event().wait)([]),
+            lambda: device.copy(x.address, x.address + 4, 4), lambda: device.builder.build(SCALE),
+            device.synchronize, device.memory.empty_cache,
+            lambda: postponed(device, scale_plan(8), threading.Event().wait)([x.address] * 2, [2]),
         )
         print(download(device, x.address, 1)[0])
     """)

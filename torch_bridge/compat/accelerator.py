@@ -1,6 +1,6 @@
-"""`torch.accelerator` asks C++, which knows neither our queue, nor our memory, nor the current device.
+"""`torch.accelerator` asks C++, whose interfaces change with each torch, and which the Python front cannot teach.
 
-Left alone, `synchronize` raises or, before torch 2.13, returns without waiting.
+There, left alone, `synchronize` raises or, before torch 2.13, returns without waiting.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import torch
 from clgen.ir import dtypes
 from torch_bridge import ocl
 from torch_bridge.device import generators, state
+from torch_bridge.native import host
 
 
 def _exchange_device(index: int) -> int:
@@ -37,7 +38,7 @@ _REPLACEMENTS: dict[str, Callable[..., object]] = {
     "maybeExchangeDevice": _restore_device,
     "isAllocatorInitialized": ocl.is_initialized,
     "emptyCache": ocl.empty_cache,
-    "emptyHostCache": lambda: None,  # there is no pinned memory, and torch's own crashes looking for it
+    "emptyHostCache": host.empty_host_cache,
     "getDeviceStats": ocl.memory_stats,
     "getMemoryInfo": ocl.mem_get_info,
     "resetPeakStats": ocl.reset_peak_memory_stats,

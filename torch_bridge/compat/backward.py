@@ -3,44 +3,24 @@
 Autograd makes its device threads once, at the process's first backward pass, and at most one for a Python device.
 Without them, `ocl:1` works, and so does an import that comes after a backward pass.
 
-When a hook raises, C++ unwinds through a destructor that calls the guard's `type_`. Python would fail that call
-because an exception is pending, and the process would abort. So `type_` puts the exception aside.
-
 Autograd keeps streams for one accelerator only, which is now ours, so it fails an assertion on any other's tensors.
 """
 
 import functools
 import re
-import threading
 from typing import Any
 
 import torch
 
-from torch_bridge.compat import dynamo
+from torch_bridge.compat import dynamo, guard
 from torch_bridge.device import state
 
-_DEVICE_TYPES = (torch._C._autograd.DeviceType.PrivateUse1,)
-_put_aside = threading.local()
 _NO_STREAM = re.compile(r"_stream\S* INTERNAL ASSERT FAILED at \S*autograd")
 _ONE_ACCELERATOR = (
     "torch allows one accelerator in a process, and importing torch_bridge has made it ocl, so there can be no "
     "backward pass on CUDA, MPS or XPU. Import torch_bridge only when the program is to run on ocl, and use a process "
     "for each kind of device."
 )
-
-
-class _Guard(torch._C._acc.DeviceGuard):
-    @staticmethod
-    def type_() -> Any:
-        try:
-            # Python tells an index of -1 from a failure by looking for a pending exception, which it then raises.
-            return _DEVICE_TYPES[-1]
-        except BaseException as error:
-            _put_aside.error = error
-            return _DEVICE_TYPES[0]
-
-
-GUARD = _Guard()
 
 
 def install() -> None:
@@ -58,10 +38,9 @@ def install() -> None:
                 raise RuntimeError(_ONE_ACCELERATOR) from error
             raise
         except SystemError:  # how the engine reports a failure whose exception has gone
-            if "error" not in vars(_put_aside):
+            if "error" not in vars(guard.put_aside):
                 raise
-        raise vars(_put_aside).pop("error")
+        raise vars(guard.put_aside).pop("error")
 
-    dynamo.hide(_Guard.type_)
     dynamo.hide(run_backward, with_callees=False)
     torch.autograd.graph._engine_run_backward = torch.autograd._engine_run_backward = run_backward

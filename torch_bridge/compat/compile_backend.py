@@ -5,10 +5,12 @@ It is registered when `torch.compile` is first used, because importing Dynamo ta
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from torch_bridge.compat import generator
 from torch_bridge.device import state
 
 NAME = "clgen"
@@ -17,21 +19,26 @@ NAME = "clgen"
 def install() -> None:
     named: Any = torch._TorchCompileWrapper
     default: Any = torch._TorchCompileInductorWrapper
-    look_up, inductor = named.__init__, default.__call__
-
-    @functools.wraps(look_up)
-    def register_and_look_up(*arguments: Any, **keywords: Any) -> None:
-        _register()
-        look_up(*arguments, **keywords)
+    inductor = default.__call__
 
     # Inductor's only hook for a device is a whole code generator, and the default back end is one for all devices.
     @functools.wraps(inductor)
     def by_device(self: Any, graph: torch.fx.GraphModule, inputs: list[Any], **keywords: Any) -> Any:
         return clgen(graph, inputs) if _uses_device(graph, inputs) else inductor(self, graph, inputs, **keywords)
 
-    named.__init__, default.__call__ = register_and_look_up, by_device
+    named.__init__, default.__init__ = _registering(named.__init__), _registering(default.__init__)
+    default.__call__ = by_device
     if "torch._dynamo" in sys.modules:
         _register()
+
+
+def _registering(construct: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(construct)
+    def register_and_construct(*arguments: Any, **keywords: Any) -> None:
+        _register()
+        construct(*arguments, **keywords)
+
+    return register_and_construct
 
 
 def clgen(graph: torch.fx.GraphModule, inputs: list[Any], *, mode: str | None = None) -> Any:
@@ -46,6 +53,7 @@ def _register() -> None:
     from torch._dynamo import register_backend
 
     register_backend(clgen, name=NAME)  # type: ignore[arg-type]
+    generator.show_to_dynamo()
 
 
 def _uses_device(graph: torch.fx.GraphModule, inputs: list[Any]) -> bool:

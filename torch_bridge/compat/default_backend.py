@@ -6,9 +6,12 @@ torch then sets up the accelerator's backend alone, and the device's collectives
 import functools
 from typing import Any
 
+import torch
 from torch.distributed import Backend, distributed_c10d
 
 from torch_bridge.device.state import DEVICE_TYPE
+
+work_from_future = torch._C._distributed_c10d._create_work_from_future  # type: ignore[attr-defined]
 
 
 def install() -> None:

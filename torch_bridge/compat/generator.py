@@ -36,3 +36,17 @@ def install() -> None:
         metaclass.__call__ = _construct
     else:
         torch.Generator = stand_in_class()  # type: ignore[assignment,misc]
+
+
+def show_to_dynamo() -> None:
+    """Dynamo breaks the graph at a generator, but only at one of torch's own class. It fails on a subclass."""
+    from torch._dynamo.variables.builder import VariableBuilder
+
+    builder: Any = VariableBuilder
+    wrap = builder._wrap
+
+    @functools.wraps(wrap)
+    def wrap_ours_alike(self: Any, value: Any) -> Any:
+        return self.wrap_user_defined(value) if type(value) is generators.Generator else wrap(self, value)
+
+    builder._wrap = wrap_ours_alike

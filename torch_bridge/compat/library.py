@@ -1,29 +1,32 @@
 """Registering Python functions as kernels of aten operators."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
-from torch._ops import OpOverload
 
-from torch_bridge.compat import dynamo
+from torch_bridge.compat import dynamo, private
+from torch_bridge.compat.private import OpOverload
 
 Kernel = Callable[..., Any]
 AnyKernel = TypeVar("AnyKernel", bound=Kernel)
 
+DEVICE, AUTOGRAD, AUTOCAST = "PrivateUse1", "AutogradPrivateUse1", "AutocastPrivateUse1"
+# Where a kernel waits whose place the native front has taken. No tensor has this key.
+BEHIND_NATIVE = "PrivateUse3"
+
 # Registrations last as long as these objects do.
 _aten = torch.library.Library("aten", "IMPL")
 _every_namespace = torch.library.Library("_", "IMPL")
+_native = torch.library.Library("clgen_native", "IMPL")
 _kernels: dict[str, dict[str, Kernel]] = {}  # by dispatch key, then by name
-_CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _keeping_autocast: set[Kernel] = set()
 _unwrapped: set[Kernel] = set()
 
 
-def register(operator: OpOverload | str, function: Kernel, key: str = "PrivateUse1") -> None:
+def register(operator: OpOverload | str, function: Kernel, key: str = DEVICE) -> None:
     """Makes `function` the kernel of an overload, which may be given by name: "add.Tensor", "relu"."""
-    name = _name_of(operator)
+    name = name_of(operator)
     kernels = _kernels.setdefault(key, {})
     if name in kernels:
         raise RuntimeError(f"aten::{name} already has a kernel for {key}: {kernels[name]!r}")
@@ -31,9 +34,14 @@ def register(operator: OpOverload | str, function: Kernel, key: str = "PrivateUs
     kernels[name] = function
 
 
-def register_fallback(function: Kernel, key: str = "PrivateUse1") -> None:
+def register_fallback(function: Kernel, key: str = DEVICE) -> None:
     """Makes `function(operator, *args, **kwargs)` the kernel of every operator that has none."""
     _every_namespace.fallback(_as_kernel(function, key), key)
+
+
+def register_host(function: Kernel) -> None:
+    """Makes `function` what the native front calls."""
+    _native.impl("host", _as_kernel(function, DEVICE), "CPU")
 
 
 def keeps_autocast(function: AnyKernel) -> AnyKernel:
@@ -50,7 +58,7 @@ def needs_no_shield(function: AnyKernel) -> AnyKernel:
 
 def _as_kernel(function: Kernel, key: str) -> Kernel:
     dynamo.hide(function)
-    return function if key != "PrivateUse1" or function in _unwrapped else shielded(function)
+    return function if key not in (DEVICE, BEHIND_NATIVE) or function in _unwrapped else shielded(function)
 
 
 def shielded(function: Kernel) -> Kernel:
@@ -73,17 +81,16 @@ def shielded(function: Kernel) -> Kernel:
     return kernel
 
 
-def implemented(key: str = "PrivateUse1") -> frozenset[str]:
-    """The names of the overloads that have been registered."""
-    return frozenset(_kernels.get(key, ()))
+def implemented() -> frozenset[str]:
+    """The names of the overloads that have a kernel for the device."""
+    return frozenset((*_kernels.get(DEVICE, ()), *_kernels.get(BEHIND_NATIVE, ())))
 
 
 def cpu_kernel(operator: OpOverload | str) -> Kernel:
     """ATen's own CPU kernel, to call on device tensors. Safe only if it never touches their memory itself."""
-    kernel: Any = torch.library.get_kernel(f"aten::{_name_of(operator)}", "CPU")
-    return needs_no_shield(functools.partial(kernel.call_boxed, _CPU_KEYS))
+    return needs_no_shield(private.kernel_for_cpu(f"aten::{name_of(operator)}"))
 
 
-def _name_of(operator: OpOverload | str) -> str:
+def name_of(operator: OpOverload | str) -> str:
     name = operator if isinstance(operator, str) else operator.name()
     return name.removeprefix("aten::").removesuffix(".default")

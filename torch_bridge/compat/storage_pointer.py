@@ -14,8 +14,10 @@ _Fields = ctypes.c_uint64 * 8  # the start of a c10::StorageImpl
 
 
 def _swap(storage: Any, address: int, nbytes: int) -> None:
-    storage._swap_data_ptr_(_storage_at(0, storage.device, 0))  # it swaps unequal sizes only if one of them is 0
-    storage._swap_data_ptr_(_storage_at(address, storage.device, nbytes))
+    """It swaps unequal sizes only if one of them is 0. Both swaps are one call, which no interrupt can part."""
+    list(
+        map(storage._swap_data_ptr_, (_storage_at(0, storage.device, 0), _storage_at(address, storage.device, nbytes)))
+    )
 
 
 @functools.cache

@@ -4,5 +4,6 @@ backend     AOTAutograd's graphs, after the `rewrites` that need to see forward 
 graph       a graph as segments, with the operators that must run eagerly between them
 collection  runs a segment's operators on tensors without memory, and lists the `steps` that they would launch
 passes      fuse and drop steps; they know problems and expressions, but no operator
-compiled    gives the remaining steps their memory (`workspace`), and replays them
+lowering    gives the remaining steps their memory (`workspace`), and makes a command list of them
+segment     finds the list for a call's shapes in the one cache, and replays it
 """

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
+from torch_bridge.compat.tracing import aot_autograd, min_cut_rematerialization_partition, taking_a_list
 from torch_bridge.compiler import rewrites
 from torch_bridge.compiler.graph import Graph
 
@@ -27,10 +26,4 @@ def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
 
 
 def _runner(module: GraphModule, kind: str) -> Any:
-    graph = Graph(module, kind)
-
-    def run(arguments: list[Any]) -> list[Any]:
-        return graph.run(arguments)
-
-    run._boxed_call = True  # type: ignore[attr-defined]  # the list is ours, so saved tensors can be freed early
-    return run
+    return taking_a_list(Graph(module, kind).run)  # the list is ours, so saved tensors can be freed early

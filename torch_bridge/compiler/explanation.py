@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 
 from clgen.config import config
-from clgen.ir.plan import Plan
-from clgen.runtime.memory import format_bytes
+from clgen.ir.device_info import format_bytes
+from clgen.runtime.commands import CommandList
 from torch_bridge.compiler.collection import Collected
 from torch_bridge.compiler.operations import Operation
-from torch_bridge.compiler.steps import Step
 
 
 def note_eager(graph: str, reasons: Mapping[Operation, str]) -> None:
     _write([f"== {graph}: {operation.name} runs eagerly: {reason}" for operation, reason in reasons.items()])
 
 
-def note_compiled(
-    graph: str, collected: Collected, steps: Sequence[Step], plans: Sequence[Plan], workspace_bytes: int
-) -> None:
+def note_compiled(graph: str, collected: Collected, commands: CommandList) -> None:
     if not config.explain or not collected.steps:
         return
+    steps = [command for command in commands.commands if command.problem]
+    plans = [command.future() if command.future else command.plan for command in steps]
+    workspace_bytes = sum(buffer for buffer in commands.buffers if isinstance(buffer, int))
     lines = [
         f"== {graph}: {len(collected.steps)} steps became {len(steps)}, in "
         f"{sum(len(plan.launches) for plan in plans)} launches, with {format_bytes(workspace_bytes)} of workspace"
@@ -26,8 +26,7 @@ def note_compiled(
     sources: dict[str, int] = {}
     for step, plan in zip(steps, plans, strict=True):
         numbers = [sources.setdefault(launch.source.text, len(sources)) for launch in plan.launches]
-        lines.append(f"{' + '.join(dict.fromkeys(step.origins))}")
-        lines.append(f"    {plan.label}; source {', '.join(map(str, dict.fromkeys(numbers)))}")
+        lines += step.operator, f"    {step.label()}; source {', '.join(map(str, dict.fromkeys(numbers)))}"
     _write(lines + [f"\n-- source {number}\n{text}" for text, number in sources.items()])
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.fx import Graph, Node
 
 from clgen.ir.layout import dense_strides
+from torch_bridge.compat import private
 from torch_bridge.device import state
 from torch_bridge.dispatch import aten
 from torch_bridge.dispatch.shapes import is_dense
@@ -47,7 +48,7 @@ def prefers_channels_last(image: Tensor) -> bool:
 
 def reads_strides(node: Node) -> bool:
     """Whether the node's meaning depends on how its argument lies in memory."""
-    return isinstance(node.target, torch._ops.OpOverload) and "as_strided" in node.target.name()
+    return isinstance(node.target, private.OpOverload) and "as_strided" in node.target.name()
 
 
 def order_to_keep(node: Node) -> list[int] | None:
@@ -70,7 +71,7 @@ def in_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
 
 
 def is_view(node: Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
+    return isinstance(node.target, private.OpOverload) and node.target.is_view
 
 
 def _mark_visible_results(graph: Graph) -> None:

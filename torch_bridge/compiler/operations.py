@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
+from torch_bridge.compat import private
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.compiler import layouts
+from torch_bridge.device import state
 from torch_bridge.dispatch import aten
 
 _ARITHMETIC_MODULES = ("_operator", "math", "builtins", "torch")
@@ -45,19 +47,22 @@ class Operation:
         return self._node.target is operator.getitem
 
     @property
-    def is_random(self) -> bool:
-        return torch.Tag.nondeterministic_seeded in getattr(self._node.target, "tags", ())
+    def draws_on_host(self) -> bool:
+        if torch.Tag.nondeterministic_seeded not in getattr(self._node.target, "tags", ()):
+            return False
+        results = private.tree_leaves(self._node.meta.get("val"))
+        return not any(isinstance(each, torch.Tensor) and each.device.type == state.DEVICE_TYPE for each in results)
 
     @property
     def is_mutating(self) -> bool:
-        return isinstance(self._node.target, OpOverload) and self._node.target._schema.is_mutable
+        return isinstance(self._node.target, OpOverload) and private.schema(self._node.target).is_mutable
 
     @property
     def carriers(self) -> list[int]:
         """The operands in which attention's forward pass hands its draw to the backward pass, on the host."""
         if not isinstance(self._node.target, OpOverload):
             return []
-        pairs = zip(self._node.target._schema.arguments, self._node.args, strict=False)
+        pairs = zip(private.schema(self._node.target).arguments, self._node.args, strict=False)
         return [self._positions[at] for item, at in pairs if item.name.startswith("philox_") and isinstance(at, Node)]
 
     @property
@@ -67,7 +72,7 @@ class Operation:
         if isinstance(target, OpOverload):
             return target.namespace in ("aten", "prims") and torch.Tag.inplace_view not in target.tags
         is_arithmetic = getattr(target, "__module__", None) in _ARITHMETIC_MODULES
-        return is_arithmetic and not isinstance(target, torch._ops.OperatorBase)
+        return is_arithmetic and not isinstance(target, private.OperatorBase)
 
     def __call__(self, values: Any) -> Any:
         arguments, keywords = map_arg((self._node.args, self._node.kwargs), lambda node: values[self._positions[node]])

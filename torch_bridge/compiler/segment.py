@@ -1,30 +1,36 @@
-"""A stretch of a graph, and its compiled form for each set of input shapes."""
+"""A stretch of a graph, and its command list for each set of input shapes."""
 
 import functools
-import operator
-import threading
+import itertools
+import math
 from collections.abc import Callable, Container, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from clgen.ir.layout import ALIGNMENT
+from clgen.ir.cache import BoundedCache
+from torch_bridge.compat import private
 from torch_bridge.compiler import explanation, passes
-from torch_bridge.compiler.collection import collect, is_on_device, is_plain
-from torch_bridge.compiler.compiled import Compiled
+from torch_bridge.compiler.collection import collect, is_plain
+from torch_bridge.compiler.lowering import lower
 from torch_bridge.compiler.operations import Operation
-from torch_bridge.dispatch import launching
-from torch_bridge.dispatch.descriptions import alike_test
+from torch_bridge.device import state
+from torch_bridge.device.tensors import PLAIN_TENSORS
+from torch_bridge.dispatch import cache
+from torch_bridge.dispatch.replay import Replay
+from torch_bridge.dispatch.signature import as_word, scan
+from torch_bridge.native.encoding import Origin
+from torch_bridge.native.library import front
 from torch_bridge.operators import precision
 
 Runner = Callable[[list[Any]], Sequence[Any]]
 
 # Planning costs as much as many eager runs. So after this many sets of shapes, a new one must come twice to get a plan.
 PLANNED_AT_FIRST_SIGHT = 8
-MOST_PLANS = 64
 
-_collecting = threading.RLock()  # collection borrows the default generator
+_PLAIN = PLAIN_TENSORS | {type(None)}
+_serial_numbers = itertools.count()
 
 
 class EagerSegment:
@@ -48,12 +54,20 @@ class EagerSegment:
     def run_eagerly(self, inputs: list[Any]) -> list[Any]:
         values = dict(zip(self.inputs, inputs, strict=True))
         inputs.clear()
-        with torch._C._DisableAutocast():  # the graph has its casts
+        with private.without_autocast():  # the graph has its casts
             for operation, last_used in zip(self.operations, self._last_used, strict=True):
                 values[operation.result] = operation(values)
                 for position in last_used:
                     del values[position]
         return [values[position] for position in self.outputs]
+
+
+class _Roles(NamedTuple):
+    """Positions among a segment's inputs."""
+
+    tensors: list[int]  # on the device, or None
+    carriers: list[int]  # integers on the host that hand a draw on
+    numbers: list[int]
 
 
 class Segment(EagerSegment):
@@ -62,77 +76,84 @@ class Segment(EagerSegment):
     ) -> None:
         super().__init__(name, operations, outputs, constants)
         self._reads_strides = any(operation.reads_strides for operation in operations)
-        self._plans: dict[Hashable, Compiled] = {}
-        self._seen: dict[Hashable, None] = {}
-        self._latest: tuple[Callable[[list[Any]], bool], Runner] = (lambda inputs: False), self.run_eagerly
-        self._generation = launching.generation
+        self._serial_number, self._plan_count = next(_serial_numbers), 0
+        self._seen: BoundedCache[Hashable, bool] = BoundedCache(1024)
+        self._roles: _Roles | None = None
 
     def runner(self, inputs: list[Any]) -> Runner:
         """Raises NotCollected if the segment must be split."""
-        fits, latest = self._latest
-        if fits(inputs):
-            return latest
-        key = _settings(), *map(self._describe, inputs)
-        with _collecting:
-            if self._generation != launching.generation:
-                self._generation, self._plans, self._seen = launching.generation, {}, {}
-            compiled = self._plans.pop(key, None)
-            if compiled is None:
-                if len(self._plans) >= PLANNED_AT_FIRST_SIGHT and key not in self._seen:
-                    launching.remember(self._seen, key, None)
-                    return self.run_eagerly
-                compiled = self._compile(inputs)
-            self._plans[key] = compiled
-            if len(self._plans) > MOST_PLANS:
-                del self._plans[next(iter(self._plans))]
-        self._latest = self._quick_test(inputs), compiled.run
-        return compiled.run
-
-    def _compile(self, inputs: list[Any]) -> Compiled:
-        values = dict(zip(self.inputs, inputs, strict=True))
-        collected = collect(self.operations, values, self.constants, self.outputs, self._reads_strides)
-        steps = passes.optimize(collected.steps, collected.visible)
-        compiled = Compiled(collected, steps, self.run_eagerly)
-        explanation.note_compiled(self.name, collected, steps, compiled.plans, compiled.workspace_bytes)
-        return compiled
-
-    def _describe(self, value: Any) -> Hashable:
-        if is_on_device(value):
+        roles = self._roles = self._roles or self._find_roles(inputs)
+        tensors, carriers, numbers = ([inputs[position] for position in positions] for positions in roles)
+        if not _PLAIN.issuperset(map(type, tensors)) or state.collector():
+            return self.run_eagerly
+        with private.without_torch_function():
             if self._reads_strides:
-                place: Hashable = value.storage_offset(), value.untyped_storage().nbytes()
-            else:
-                place = value.data_ptr() % ALIGNMENT
-            return value.dtype, value.shape, value.stride(), place
-        return repr(value) if is_plain(value) else type(value).__name__
+                numbers += [
+                    (each.storage_offset(), each.untyped_storage().nbytes()) for each in tensors if each is not None
+                ]
+            rest = repr((self._serial_number, numbers))
+            if front and private.native_call("find_graph")(tensors, carriers, rest):
+                return _replay_natively
+            return self._python_runner(inputs, [(0, tensors), (1, carriers), (2, rest)])
 
-    def _quick_test(self, inputs: list[Any]) -> Callable[[list[Any]], bool]:
-        """Recognises the usual case, another call like this one, without a step of Python for each tensor."""
-        tensors = [value for value in inputs if is_on_device(value)]
-        if self._reads_strides or _is_misaligned(tensors):
-            return lambda inputs: False
-        here = [position for position, value in enumerate(inputs) if is_on_device(value)]
-        others = [(position, self._describe(value)) for position, value in enumerate(inputs) if not is_on_device(value)]
-        check, settings, describe = alike_test(tensors), _settings(), self._describe
+    def _python_runner(self, inputs: list[Any], arguments: list[tuple[int, Any]]) -> Runner:
+        key: list[Any] = list(_settings())
+        tensors: list[Tensor] = []
+        addresses: list[int] = []
+        numbers: list[Any] = []
+        scan(arguments, {1: as_word}, key, tensors, addresses, numbers)
+        frozen = (*key, any(map(Tensor.is_neg, tensors)))
+        if (replay := cache.replays.get(frozen)) is None:
+            if self._plan_count >= PLANNED_AT_FIRST_SIGHT and not self._seen.get(frozen):
+                self._seen.keep(frozen, True)
+                return self.run_eagerly
+            replay = cache.replays.keep(frozen, self._compile(inputs))
+        if not replay.serves(addresses):
+            return self.run_eagerly
+        return functools.partial(_replay, replay, tensors, addresses, numbers)
 
-        def fits(inputs: list[Any]) -> bool:
-            if others and any(describe(inputs[position]) != described for position, described in others):
-                return False
-            tensors = [inputs[position] for position in here] if others else inputs
-            return check(*tensors) and settings == _settings() and not _is_misaligned(tensors)
+    def _compile(self, inputs: list[Any]) -> Replay:
+        assert self._roles
+        values, carriers = dict(zip(self.inputs, inputs, strict=True)), [self.inputs[at] for at in self._roles.carriers]
+        state.device()
+        collected = collect(self.operations, values, self.constants, carriers, self.outputs, self._reads_strides)
+        commands = lower(collected, passes.optimize(collected.steps, collected.visible))
+        explanation.note_compiled(self.name, collected, commands)
+        self._plan_count += 1
+        return Replay(commands)
 
-        return fits
+    def _find_roles(self, inputs: list[Any]) -> _Roles:
+        """Any other input is a constant, or makes the segment split."""
+        roles = _Roles([], [], [])
+        computed_with = {at for each in self.operations for at in each.operands if at not in each.carriers}
+        for position, (operand, value) in enumerate(zip(self.inputs, inputs, strict=True)):
+            if value is None or (isinstance(value, Tensor) and value.device.type == state.DEVICE_TYPE):
+                roles.tensors.append(position)
+            elif is_plain(value):
+                roles.numbers.append(position)
+            elif operand not in computed_with and isinstance(value, Tensor) and value.is_cpu and not value.dim():
+                roles.carriers.append(position)
+        return roles
 
 
-def _is_misaligned(tensors: Sequence[Tensor]) -> bool:
-    return bool(functools.reduce(operator.or_, map(Tensor.data_ptr, tensors), 0) % ALIGNMENT)
+def _replay_natively(inputs: list[Any]) -> Any:
+    inputs.clear()
+    return private.native_call("replay_graph")()
 
 
-def _settings() -> Hashable:
+def _replay(replay: Replay, tensors: list[Tensor], addresses: list[int], numbers: list[Any], inputs: list[Any]) -> Any:
+    inputs.clear()
+    origins = [Origin(1, item, (-math.inf, math.inf)) for item in range(len(numbers))]
+    try:
+        with private.without_torch_function():
+            results = replay.run(tensors, addresses, numbers)
+    finally:
+        tensors.clear()
+    if front:
+        replay.teach(addresses, numbers, origins, None)
+    return results
+
+
+def _settings() -> tuple[Any, ...]:
     """The global state that planners read."""
-    return (
-        launching.generation,
-        precision.of_products(),
-        precision.of_convolutions(),
-        torch._C._get_deterministic_algorithms(),
-        torch.get_default_dtype(),
-    )
+    return precision.of_products(), precision.of_convolutions(), private.is_deterministic(), torch.get_default_dtype()

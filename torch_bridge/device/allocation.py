@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import torch
 
 from clgen.ir.layout import ceil_div, dense_strides
-from torch_bridge.compat import library
+from torch_bridge.compat import library, private
 from torch_bridge.device import state, storages, tensors
-from torch_bridge.dispatch.launching import current_diversion
+from torch_bridge.native.library import front
 
 
 @functools.lru_cache(maxsize=4096)
@@ -32,15 +32,14 @@ def _empty(
     shape = tuple(size)
     strides = _strides_in_format(shape, memory_format) if stride is None else tuple(stride)
     state.use(device)
-    factory = (current_diversion() or tensors).factory
-    tensor: torch.Tensor = factory(shape, strides, dtype or torch.get_default_dtype())()
+    tensor = tensors.empty_strided(shape, strides, dtype or torch.get_default_dtype())
     if _fills_new_memory():
         _fill_new_memory(tensor, 0)
     return tensor
 
 
 def _fills_new_memory() -> bool:
-    return torch._C._get_deterministic_algorithms() and torch._C._get_deterministic_fill_uninitialized_memory()
+    return private.is_deterministic() and private.fills_uninitialized_memory()
 
 
 def _fill_new_memory(tensor: torch.Tensor, old_bytes: int) -> None:
@@ -92,14 +91,15 @@ def _can_take_data(tensor: torch.Tensor, source: torch.Tensor) -> bool:
 
 def register() -> None:
     library.register("_has_compatible_shallow_copy_type", _can_take_data)
-    library.register("empty.memory_format", _empty)
-    library.register("empty_strided", _empty)
+    for name in ("empty.memory_format", "empty_strided"):
+        library.register(name, _empty, library.BEHIND_NATIVE if front else library.DEVICE)
     library.register("resize_", _resize)
     library.register("set_", _set_empty)
     library.register("set_.source_Storage_storage_offset", _set_view)
     for name in ("set_.source_Storage", "set_.source_Tensor"):  # ATen turns these into the form above
         library.register(name, library.cpu_kernel(name))
-    # ATen's forms of these two need an allocator in C++. Doing the work at once gives the same values.
+    # ATen's forms of these two need an allocator whose addresses the host can use.
+    # Doing the work at once gives the same values.
     library.register("_lazy_clone", torch.clone)
     library.register("_efficientzerotensor", torch.zeros)
     # With one queue, memory is never reused ahead of the work that needs it.

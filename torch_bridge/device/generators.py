@@ -1,23 +1,28 @@
 """The device's random state: a seed, and the number of draws made with it. Each operator call is one draw."""
 
+import contextlib
+import ctypes
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from torch_bridge.compat import private
 from torch_bridge.device import state
+from torch_bridge.native.library import front
 
 _OFFSET_BYTES = 8
 
 # A kernel is handed a new Python wrapper of its generator, so the C++ object's address is what identifies one.
 _by_address: "weakref.WeakValueDictionary[int, Generator]" = weakref.WeakValueDictionary()
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
-class Generator(torch._C.Generator):
-    """What `torch.Generator("ocl")` gives.
+class Generator(private.Generator):
+    """What `torch.Generator("ocl")` gives on the Python front. The native one has the same state.
 
     Underneath it is a CPU generator, which holds the seed and serves operators that fall back to the CPU.
     """
@@ -28,7 +33,7 @@ class Generator(torch._C.Generator):
     def __init__(self, device: state.DeviceLike = None) -> None:
         self._index = None if device is None else torch.device(device).index
         self._offset = 0
-        _by_address[self._cdata] = self  # type: ignore[attr-defined]
+        _by_address[private.identity(self)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (self.device,), self.get_state()
@@ -83,17 +88,44 @@ class Generator(torch._C.Generator):
         return Generator(self.device).set_state(self.get_state())
 
 
-default_generator = Generator().manual_seed(torch.initial_seed())
+default_generator: Any = None
 
 
-def next_draw(generator: torch._C.Generator | None = None) -> tuple[int, int]:
+def create_default() -> None:
+    """Once the device is registered."""
+    global default_generator
+    default_generator = (private.Generator(state.DEVICE_TYPE) if front else Generator()).manual_seed(
+        torch.initial_seed()
+    )
+    if front:
+        front.set_default_generator(private.identity(default_generator))
+
+
+def is_native(value: Any) -> bool:
+    return type(value) is private.Generator and value.device.type == state.DEVICE_TYPE
+
+
+@contextlib.contextmanager
+def host_part(native: torch.Generator) -> Iterator[torch.Generator]:
+    """The CPU generator within a native one."""
+    saved = native.get_state()
+    host = private.Generator().set_state(saved[:-_OFFSET_BYTES].clone())
+    yield host
+    native.set_state(torch.cat([host.get_state(), native.get_state()[-_OFFSET_BYTES:]]))
+
+
+def next_draw(generator: torch.Generator | None = None) -> tuple[int, int]:
     """The seed and the offset for one draw, of any size. Advances `generator`, or else the default one."""
-    own = default_generator if generator is None else _by_address.get(generator._cdata)  # type: ignore[attr-defined]
-    if own is None:
-        assert generator is not None
+    if state.collectors and (collector := state.collector()):
+        return collector.draw(generator)  # type: ignore[no-any-return]
+    generator = default_generator if generator is None else generator
+    if front and is_native(generator):
+        front.draw(private.identity(generator), words := (ctypes.c_uint64 * 2)())
+        return words[0], words[1]
+    if (own := _by_address.get(private.identity(generator))) is None:
         offset = torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator)
         return generator.initial_seed(), int(offset)
     with _lock:
-        taken = own._offset
-        own._offset = (taken + 1) % 2**64
+        taken = own.get_offset()
+        own.set_offset((taken + 1) % 2**64)
         return own.initial_seed(), taken

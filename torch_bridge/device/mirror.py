@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from clgen.ir.layout import ALIGNMENT
+from torch_bridge.compat import private
 from torch_bridge.device import state, tensors, transfers
 
 
@@ -31,7 +32,7 @@ def _regions(device_tensors: Iterable[torch.Tensor]) -> list[_Region]:
 
 
 def _placement(host: torch.Tensor) -> tuple[object, ...]:
-    return host.untyped_storage()._cdata, host.storage_offset(), host.shape, host.stride()
+    return private.identity(host.untyped_storage()), host.storage_offset(), host.shape, host.stride()
 
 
 class Mirror:

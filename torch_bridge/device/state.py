@@ -1,6 +1,9 @@
 """Which OpenCL device this process uses. It is the first one that the process touches, and it never changes."""
 
+import contextlib
 import threading
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
@@ -8,7 +11,9 @@ from clgen.errors import UnsupportedError
 from clgen.ir.device_info import DeviceInfo
 from clgen.runtime import Device, open_device
 from clgen.runtime.driver.discovery import find_device
-from torch_bridge.compat import bare_device
+from torch_bridge.compat import bare_device, guard
+from torch_bridge.native.library import front
+from torch_bridge.native.runtime import NativeDevice
 
 DEVICE_TYPE = "ocl"
 
@@ -18,6 +23,14 @@ _lock = threading.RLock()
 _index = 0
 _torch_devices: dict[int, torch.device] = {}
 _device: Device | None = None
+_waiting: dict[object, Callable[[Device], object]] = {}
+
+# By thread: the compiler's stand-in for the device, while it collects the launches that a graph's operators ask for.
+collectors: dict[int, Any] = {}
+
+
+def collector() -> Any:
+    return collectors.get(threading.get_ident())
 
 
 def device() -> Device:
@@ -70,7 +83,10 @@ def select(requested: DeviceLike) -> None:
                 "the device (and give torch.load a map_location). To use both, start a process for each, as "
                 "torchrun does."
             )
-        bare_device.install(torch_device)
+        if front:
+            front.select(index)
+        else:
+            bare_device.install(torch_device)
         _index = index
 
 
@@ -81,5 +97,27 @@ def use(requested: DeviceLike) -> Device:
         return _device
     with _lock:
         select(requested)
-        _device = _device or open_device(_index)
+        if _device is None:
+            guard.install()
+            opened = open_device(_index, NativeDevice if front else Device)
+            for block in list(_waiting):
+                _waiting.pop(block)(opened)
+            if isinstance(opened, NativeDevice):
+                opened.hand_over()
+            _device = opened
         return _device
+
+
+@contextlib.contextmanager
+def once_open(action: Callable[[Device], object]) -> Iterator[None]:
+    """Calls `action` now if the device is open, or else when that is opened within the block."""
+    block = object()
+    with _lock:
+        if _device is None:
+            _waiting[block] = action
+        else:
+            action(_device)
+    try:
+        yield
+    finally:
+        _waiting.pop(block, None)

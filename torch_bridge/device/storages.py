@@ -1,5 +1,6 @@
-"""Storages on the device. A storage's data pointer is a runtime address, and it holds the `Allocation`.
+"""Storages on the device. A storage's data pointer is a runtime address.
 
+The native front has an allocator for them. On the Python front a storage holds its `Allocation` as an attribute:
 torch keeps a storage's Python object, attributes included, for as long as any tensor uses the storage.
 """
 
@@ -8,12 +9,13 @@ from typing import Any
 import torch
 
 from clgen import errors
-from clgen.runtime.driver import exhaustion
+from clgen.runtime import Allocation
+from clgen.runtime.driver import errors as driver_errors
+from clgen.runtime.memory import RELEASED
+from torch_bridge.compat import private
 from torch_bridge.compat.storage_pointer import repoint
 from torch_bridge.device import state
-
-# In no buffer, so that a tensor whose storage was resized to nothing gets an error from the runtime, not a crash.
-RELEASED = 1 << 62
+from torch_bridge.native.library import front
 
 
 class OutOfMemoryError(errors.OutOfMemoryError, torch.OutOfMemoryError):
@@ -25,12 +27,20 @@ class BufferTooLargeError(errors.DeviceLimitError, torch.OutOfMemoryError):
 
 
 def raise_torchs_errors() -> None:
-    exhaustion.out_of_memory, exhaustion.buffer_too_large = OutOfMemoryError, BufferTooLargeError
+    driver_errors.out_of_memory, driver_errors.buffer_too_large = OutOfMemoryError, BufferTooLargeError
+
+
+def allocate(nbytes: int) -> Allocation:
+    """On the Python front. A thread that collects a graph's launches gets an address with no memory."""
+    allocation: Allocation = (state.collector() or state.device()).allocate(nbytes)
+    return allocation
 
 
 def new_storage(nbytes: int) -> torch.UntypedStorage:
-    allocation = state.device().allocate(nbytes)
-    storage: Any = torch._C._construct_storage_from_data_pointer(allocation.address, state.torch_device(), nbytes)
+    if front:
+        return private.new_storage(torch.UntypedStorage, nbytes, device=state.torch_device())
+    allocation = allocate(nbytes)
+    storage = private.storage_at(allocation.address, state.torch_device(), nbytes)
     storage.allocation = allocation
     return storage
 
@@ -39,9 +49,15 @@ def resize_storage(storage: Any, nbytes: int) -> None:
     """Moves the storage, and so every tensor on it, to memory of another size. Keeps the bytes that fit."""
     if nbytes == storage.nbytes():
         return
-    if not hasattr(storage, "allocation"):  # a slice of a storage, or memory that came through DLPack
+    if not (
+        storage.resizable() if front else hasattr(storage, "allocation")
+    ):  # a slice of a storage, or memory that came through DLPack
         raise RuntimeError("Trying to resize storage that is not resizable: its memory belongs to another object")
-    allocation = state.device().allocate(nbytes)
+    if front:
+        private.resize_storage(storage, nbytes)
+        return
+    allocation = allocate(nbytes)
     state.device().copy(allocation.address, storage.data_ptr(), min(nbytes, storage.nbytes()))
+    storage.allocation = storage.allocation, allocation  # after Ctrl-C it may point at either
     repoint(storage, allocation.address or RELEASED, nbytes)
     storage.allocation = allocation

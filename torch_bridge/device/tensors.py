@@ -8,10 +8,10 @@ import torch
 
 from clgen.errors import UnsupportedError
 from clgen.ir import dtypes
-from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Shape, dense_strides
-from torch_bridge.compat import dlpack, library
+from torch_bridge.compat import dlpack, library, private
 from torch_bridge.device import state, storages
+from torch_bridge.native.library import front
 
 DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
 PLAIN_TENSORS = frozenset((torch.Tensor, torch.nn.Parameter))
@@ -46,33 +46,29 @@ def span_bytes(tensor: torch.Tensor) -> int:
 @functools.lru_cache(maxsize=4096)
 def factory(shape: Shape, strides: Shape, dtype: torch.dtype) -> Callable[[], torch.Tensor]:
     """A function that gives a new uninitialised tensor at each call, from any thread."""
-    device = state.device()
-    return factory_on(device.info, device.memory.allocator, shape, strides, dtype)
+    return _factory(state.device().memory.allocator, shape, strides, dtype)
 
 
-def factory_on(
-    info: DeviceInfo,
-    allocator: Callable[[int], Callable[[], Any]],
-    shape: Sequence[int],
-    strides: Sequence[int],
-    dtype: torch.dtype,
+def _factory(
+    allocator: Callable[[int], Callable[[], Any]], shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
 ) -> Callable[[], torch.Tensor]:
+    info, nbytes = state.device().info, span(shape, strides) * dtype.itemsize
     if dtype in (torch.float64, torch.complex128) and not info.has_float64:
         raise UnsupportedError(
             f"{info.name} has no float64, so it cannot hold a tensor of {dtype}. "
             "Convert to 32 bits on the CPU first, for example with .float()"
         )
-    allocate = allocator(span(shape, strides) * dtype.itemsize)
-    make = dlpack.tensor_maker(info.index, shape, strides, made_as(dtype), allocate)
-    return make if made_as(dtype) is dtype else lambda: make().view(dtype).detach()
-
-
-def made_as(dtype: torch.dtype) -> torch.dtype:
-    """A tensor of a dtype that DLPack lacks starts out as integers."""
-    return dtype if dtype in dlpack.TYPE_CODES else INTEGER_OF_SIZE[dtype.itemsize]
+    if front:
+        return functools.partial(private.native_call("empty"), shape, strides, dtype)
+    # A tensor of a dtype that DLPack lacks starts out as integers.
+    made_as = dtype if dtype in dlpack.TYPE_CODES else INTEGER_OF_SIZE[dtype.itemsize]
+    make = dlpack.tensor_maker(info.index, shape, strides, made_as, allocator(nbytes))
+    return make if made_as is dtype else lambda: make().view(dtype).detach()
 
 
 def empty_strided(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    if state.collectors:
+        return _factory(lambda nbytes: lambda: storages.allocate(nbytes), shape, strides, dtype)()
     return factory(tuple(shape), tuple(strides), dtype)()
 
 
@@ -100,6 +96,6 @@ def resize(tensor: torch.Tensor, shape: Sequence[int], strides: Sequence[int] | 
 
 def copy_bits(destination: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
     """Gives `destination` the lazy conjugation and negation of `source`."""
-    torch._C._set_conj(destination, source.is_conj())
-    torch._C._set_neg(destination, source.is_neg())
+    private.set_conj(destination, source.is_conj())
+    private.set_neg(destination, source.is_neg())
     return destination

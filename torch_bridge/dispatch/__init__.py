@@ -1,4 +1,4 @@
-"""What operators are written with. The docstring of `torch_bridge.operators` explains it."""
+"""From an aten call to its launches. These names are what operators are written with: see `torch_bridge.operators`."""
 
 import torch
 
@@ -8,7 +8,7 @@ from torch_bridge.dispatch.meta import on_cpu, operand
 from torch_bridge.dispatch.outputs import deliver, resize_output
 from torch_bridge.dispatch.planner import Leaves, Planner
 from torch_bridge.dispatch.registry import composite, declare_out
-from torch_bridge.dispatch.scalars import Scalar, computed
+from torch_bridge.dispatch.scalars import Scalar, computed, example_of
 from torch_bridge.dispatch.shapes import (
     at_least_1d,
     broadcast_shape,
@@ -33,6 +33,7 @@ __all__ = [
     "declare_out",
     "deliver",
     "elementwise_strides",
+    "example_of",
     "format_strides",
     "listwise",
     "on_cpu",

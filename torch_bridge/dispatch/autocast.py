@@ -4,6 +4,7 @@ torch tells which operators those are, but not their rules. So the two rules tha
 listed, and an operator that a later torch adds runs in float32.
 """
 
+import enum
 import functools
 import threading
 from collections.abc import Callable, Sequence
@@ -11,15 +12,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, float32, get_autocast_dtype, is_autocast_cache_enabled, is_grad_enabled
-from torch._ops import OpOverload
 
 from torch_bridge.compat import autocast as patch
-from torch_bridge.compat import library
+from torch_bridge.compat import library, private
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.device.state import DEVICE_TYPE
-
-_KEY_NAME = "AutocastPrivateUse1"
-_KEY = getattr(torch._C.DispatchKey, _KEY_NAME)
-_set_excluded = torch._C._dispatch_tls_set_dispatch_key_excluded
+from torch_bridge.native.library import front
 
 _PRODUCTS = "addbmm addmm addmv addr baddbmm bmm chain_matmul einsum linalg_multi_dot linalg_vecdot linear matmul mm mv"
 _CONVOLUTIONS = (
@@ -37,6 +35,15 @@ _CASTABLE = frozenset(
 )
 
 
+class Rule(enum.IntEnum):
+    """In the order of native/src/autocast.h."""
+
+    low = 0
+    widest = 1
+    float32 = 2
+    float32_result = 3
+
+
 class _Cache(threading.local):
     def __init__(self) -> None:
         # By the weight's id: the weight, which keeps that id taken, what the cast depended on, and the cast.
@@ -51,60 +58,68 @@ _cache = _Cache()
 
 def register() -> None:
     # Without this, every operator that has no rule raises inside torch.autocast.
-    library.register_fallback(torch.library.fallthrough_kernel, _KEY_NAME)
-    for qualified_name in torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"):
+    library.register_fallback(torch.library.fallthrough_kernel, library.AUTOCAST)
+    for qualified_name in private.operators_with_kernel_for("AutocastCUDA"):
         namespace, _, name = qualified_name.partition("::")
         if namespace == "aten" and "cudnn" not in name and "miopen" not in name:
             packet, _, overload = name.partition(".")
             operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
-            library.register(operator, _rule(operator), _KEY_NAME)
-    patch.install(_cache.clear)
+            _register(operator)
+    patch.install(front.clear_casts if front else _cache.clear)
 
 
-def _rule(operator: OpOverload) -> library.Kernel:
-    name, arguments = operator.overloadpacket.__name__, operator._schema.arguments
-    if name == "binary_cross_entropy":
-        return _refuse_probabilities
-    if name in _IN_16_BITS:
-        return _casting(operator, lambda _: get_autocast_dtype(DEVICE_TYPE))
-    if name in _IN_WIDEST:
-        return _casting(operator, _widest)
-    for position, argument in enumerate(arguments):
-        if argument.name == "dtype":
-            return _with_float32_result(operator, position)
-    return _casting(operator, lambda _: float32)
+def rule_of(operator: OpOverload) -> tuple[Rule, int]:
+    """With the position of the operator's `dtype`, if the rule sets that."""
+    name, arguments = operator.overloadpacket.__name__, private.schema(operator).arguments
+    if name in _IN_16_BITS or name in _IN_WIDEST:
+        return Rule.low if name in _IN_16_BITS else Rule.widest, 0
+    positions = (position for position, argument in enumerate(arguments) if argument.name == "dtype")
+    return next(((Rule.float32_result, position) for position in positions), (Rule.float32, 0))
+
+
+def _register(operator: OpOverload) -> None:
+    rule, position = rule_of(operator)
+    if operator.overloadpacket.__name__ == "binary_cross_entropy":
+        library.register(operator, _refuse_probabilities, library.AUTOCAST)
+    elif front:
+        front.autocast(library.name_of(operator).encode(), rule, position)
+    elif rule is Rule.float32_result:
+        library.register(operator, _with_float32_result(operator, position), library.AUTOCAST)
+    else:
+        choices = {Rule.low: lambda _: get_autocast_dtype(DEVICE_TYPE), Rule.widest: _widest}
+        library.register(operator, _casting(operator, choices.get(rule, lambda _: float32)), library.AUTOCAST)
 
 
 def _casting(operator: OpOverload, choose_dtype: Callable[[Sequence[Any]], torch.dtype]) -> library.Kernel:
-    run = operator._op
-    positions = [at for at, argument in enumerate(operator._schema.arguments) if "Tensor" in str(argument.type)]
+    run = private.raw_call(operator)
+    positions = [at for at, argument in enumerate(private.schema(operator).arguments) if "Tensor" in str(argument.type)]
 
     def kernel(*arguments: Any, **keywords: Any) -> Any:
         dtype, values = choose_dtype(arguments), list(arguments)
-        _set_excluded(_KEY, True)
         try:
+            private.exclude_autocast(True)
             for at in positions:
                 if at < len(values):
                     values[at] = _cast(values[at], dtype)
             return run(*values, **keywords)
         finally:
-            _set_excluded(_KEY, False)
+            private.exclude_autocast(False)
 
     return kernel
 
 
 def _with_float32_result(operator: OpOverload, dtype_position: int) -> library.Kernel:
     """For operators that widen as they read, which saves the copy. A dtype that the caller gave stands."""
-    run = operator._op
+    run = private.raw_call(operator)
 
     def kernel(*arguments: Any, **keywords: Any) -> Any:
         if len(arguments) <= dtype_position and keywords.get("dtype") is None and _is_castable(arguments[0]):
             keywords["dtype"] = float32
-        _set_excluded(_KEY, True)
         try:
+            private.exclude_autocast(True)
             return run(*arguments, **keywords)
         finally:
-            _set_excluded(_KEY, False)
+            private.exclude_autocast(False)
 
     return kernel
 
@@ -125,10 +140,10 @@ def _cast(value: Any, dtype: torch.dtype) -> Any:
     if source is dtype or source not in _CASTABLE or value.is_cpu:
         return value
     is_weight = source is float32 and value.is_leaf and value.requires_grad
-    if not (is_weight and is_autocast_cache_enabled()) or value._is_view() or value.is_inference():
+    if not (is_weight and is_autocast_cache_enabled()) or private.is_view(value) or value.is_inference():
         return value.to(dtype=dtype)
     # A cast from before an optimizer's step would be stale, and one made under no_grad would lose the gradient.
-    casts, conditions = _cache.casts, (dtype, value._version, is_grad_enabled())
+    casts, conditions = _cache.casts, (dtype, private.version(value), is_grad_enabled())
     entry = casts.get(id(value))
     if entry is None or entry[1] != conditions:
         entry = casts[id(value)] = value, conditions, value.to(dtype=dtype)

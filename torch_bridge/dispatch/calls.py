@@ -1,40 +1,32 @@
-"""From a call's arguments to its key, and on a miss to its planner."""
+"""From a call to its command list: through the cache, and on a miss through its planner."""
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Container, Hashable, Iterable, Sequence
-from operator import itemgetter
+import math
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Protocol
 
-import torch
 from torch import Tensor, get_default_dtype
-from torch._C import _is_torch_function_mode_enabled
-from torch._ops import OpOverload
 
-from clgen.ir.layout import ALIGNMENT
-from torch_bridge.compat import library
+from torch_bridge.compat import library, private
+from torch_bridge.compat.private import OpOverload, is_torch_function_mode_enabled
 from torch_bridge.device import state
-from torch_bridge.device.tensors import PLAIN_TENSORS
-from torch_bridge.dispatch.launching import current_diversion, diversions, programs, remember, shortcuts
-from torch_bridge.dispatch.meta import meta_tensor
-from torch_bridge.dispatch.outputs import mixed_devices, resize_output
+from torch_bridge.dispatch import cache
+from torch_bridge.dispatch.lowering import lower
+from torch_bridge.dispatch.outputs import resize_output
 from torch_bridge.dispatch.planner import Planner, ResizeNeeded
-from torch_bridge.dispatch.program import Program
 from torch_bridge.dispatch.registry import composite
-from torch_bridge.dispatch.scalars import NUMBERS, Scalar
-from torch_bridge.dispatch.shortcuts import shortcut_to
-
-_LOOKALIKES = 8  # shortcuts for one operator and shape of its first argument
-_COMPLEXES = frozenset((torch.complex64, torch.complex128))
-
-
-class _Overridden(Exception):
-    """A `__torch_function__` would see what a kernel asks of its tensors."""
+from torch_bridge.dispatch.replay import Replay
+from torch_bridge.dispatch.scalars import bounds_of, class_of
+from torch_bridge.dispatch.signature import MetaArguments, Name, Overridden, RunTime, as_word, places_of_numbers, scan
+from torch_bridge.native.encoding import Origin
 
 
 class Planned(Protocol):
     planner: Callable[..., Any]
-    run_time: Container[int | str]
+    run_time: RunTime
+    # The same function as the whole kernel of an overload, which tells the native front how it has served each call.
+    teaching: Callable[[OpOverload], library.Kernel]
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
 
@@ -42,27 +34,30 @@ class Planned(Protocol):
 def planned(
     *overloads: OpOverload,
     scalars: Collection[str] = (),
+    words: Collection[str] = (),
     casts: bool = False,
     setting: Callable[[], Hashable] = get_default_dtype,
     before: library.Kernel | None = None,
+    takes_negated: bool = False,
 ) -> Callable[[Callable[..., Any]], Planned]:
     """Makes a planner the kernel of `overloads`. `scalars` names the arguments that may be run-time numbers.
 
-    `setting` reads the global state that the plan depends on, and so is part of its key.
+    `words` are run-time numbers too, on whose class nothing depends: seeds and offsets.
+    `setting` reads the global state that the plan depends on. native/src/signature.h must read it too.
     `before` serves the calls that the planner cannot, and gives NotImplemented for the rest. It may tell them apart
-    by anything but the values in tensors and run-time numbers, and is not asked again about the same kind of call.
+    only by what is in their signatures, since it is not asked about a call that has a plan.
+    `takes_negated` is for the few operators to which torch hands lazily negated tensors.
     """
 
     def decorate(planner: Callable[..., Any]) -> Planned:
         parameters = list(inspect.signature(planner).parameters.values())[1:]
-        if unknown := set(scalars) - {parameter.name for parameter in parameters}:
+        run_time: dict[Name, Any] = {**dict.fromkeys(scalars, class_of), **dict.fromkeys(words, as_word)}
+        if unknown := run_time.keys() - {parameter.name for parameter in parameters}:
             raise TypeError(f"{planner.__name__} has no arguments {sorted(unknown)}")
-        positions = [
-            at
-            for at, parameter in enumerate(parameters)
-            if parameter.name in scalars and parameter.kind is not parameter.KEYWORD_ONLY
-        ]
-        kernel = functools.wraps(planner)(cached(planner, frozenset((*scalars, *positions)), setting, before))
+        for at, parameter in enumerate(parameters):
+            if parameter.name in run_time and parameter.kind is not parameter.KEYWORD_ONLY:
+                run_time[at] = run_time[parameter.name]
+        kernel = functools.wraps(planner)(cached(planner, run_time, setting, before, takes_negated=takes_negated))
         return composite(*overloads, casts=casts)(kernel)  # type: ignore[return-value]
 
     return decorate
@@ -70,144 +65,114 @@ def planned(
 
 def cached(
     planner: Callable[..., Any],
-    run_time: Container[int | str],
+    run_time: RunTime,
     setting: Callable[[], Hashable] = get_default_dtype,
     before: library.Kernel | None = None,
+    instead: library.Kernel | None = None,
+    takes_negated: bool = False,
 ) -> Planned:
-    """`planner` as a function of real tensors. `run_time` holds the positions and keywords of run-time numbers."""
-    before = before and library.shielded(before)
+    """`planner` as a function of real tensors. `instead` serves the calls whose overlap the plan does not allow."""
+    before, instead = (function and library.shielded(function) for function in (before, instead))
+    recent, collectors = cache.replays.recent, state.collectors
 
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        outline = None
-        if (
-            arguments
-            and type(arguments[0]) in PLAIN_TENSORS
-            and not diversions
-            and not _is_torch_function_mode_enabled()
-        ):
-            outline = planner, setting(), arguments[0].shape
-            for shortcut in shortcuts.get(outline, ()):
-                if (result := shortcut(arguments, keywords)) is not NotImplemented:
-                    return result
-        if before and (result := before(*arguments, **keywords)) is not NotImplemented:
-            return result
-        return look_up(arguments, keywords, outline)
-
-    def look_up(arguments: Sequence[Any], keywords: dict[str, Any], outline: Hashable) -> Any:
-        key: list[Any] = [planner, setting()]
-        tensors: list[Any] = []
-        addresses: list[int] = []
-        numbers: list[Any] = []
-        try:
-            if _is_torch_function_mode_enabled():
-                raise _Overridden
-            _scan(enumerate(arguments), run_time, key, tensors, addresses, numbers)
-            if keywords:
-                key += keywords
-                _scan(keywords.items(), run_time, key, tensors, addresses, numbers)
-        except _Overridden:
-            key.clear()  # a new attempt in here would put this exception into its errors
-        if not key:
-            with torch._C.DisableTorchFunction():
-                return call(*arguments, **keywords)
-        known = programs
-        if diversion := current_diversion():
-            diversion.notice(tensors)
-            known = diversion.programs
-        program = known.get(tuple(key))
-        if program is None:
+    def kernel_for(overload: OpOverload | None) -> library.Kernel:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            key: list[Any] = [planner, setting()]
+            tensors: list[Any] = []
+            addresses: list[int] = []
+            numbers: list[Any] = []
             try:
-                program = Program(*trace(planner, run_time, arguments, keywords), diversion)
-            except ResizeNeeded as needed:
-                program = needed.slot, needed.shape, needed.strides
-            remember(known, tuple(key), program)
-        if isinstance(program, tuple):
-            resize_output(tensors[program[0]], *program[1:])
-            return call(*arguments, **keywords)
-        result = program.run(tensors, addresses, numbers)
-        is_due = outline and program.count_long_way()
-        if is_due and (shortcut := shortcut_to(program, arguments, keywords, run_time, tensors, bool(before))):
-            remember(shortcuts, outline, (shortcut, *shortcuts.get(outline, ())[: _LOOKALIKES - 1]))
-        return result
+                if is_torch_function_mode_enabled():
+                    raise Overridden
+                scan(enumerate(arguments), run_time, key, tensors, addresses, numbers)
+                if keywords:
+                    key += keywords
+                    scan(keywords.items(), run_time, key, tensors, addresses, numbers)
+            except Overridden:
+                key.clear()  # a new attempt in here would put this exception into its errors
+            if not key:
+                with private.without_torch_function():
+                    return call(*arguments, **keywords)
+            if takes_negated:
+                key += map(Tensor.is_neg, tensors)
+            replay = None if collectors else recent.get(tuple(key))
+            if type(replay) is not Replay:
+                if before and (result := before(*arguments, **keywords)) is not NotImplemented:
+                    return result
+                if any(map(Tensor.is_conj, tensors)):  # torch leaves this to the kernels of matrix products
+                    arguments, keywords = private.tree_map_only(Tensor, Tensor.resolve_conj, (arguments, keywords))
+                    return call(*arguments, **keywords)
+                name = str(overload or planner.__name__.lstrip("_"))
+                replay = _find_or_plan(
+                    tuple(key), name, functools.partial(trace, planner, run_time, arguments, keywords)
+                )
+                if isinstance(replay, ResizeNeeded):
+                    resize_output(tensors[replay.slot], replay.shape, replay.strides)
+                    return call(*arguments, **keywords)
+            result = replay.run(tensors, addresses, numbers)
+            if result is NotImplemented and instead:
+                return instead(*arguments, **keywords)
+            if overload and type(replay) is Replay:
+                items: Any = *enumerate(arguments), *keywords.items()
+                replay.teach(addresses, numbers, _origins(overload, items, run_time, numbers), _returns(overload))
+            return result
 
-    call.planner, call.run_time = planner, run_time  # type: ignore[attr-defined]
-    return library.needs_no_shield(call)  # type: ignore[return-value]
+        return library.needs_no_shield(call)
 
-
-def _scan(
-    items: Iterable[tuple[int | str, Any]],
-    run_time: Container[int | str],
-    key: list[Any],
-    tensors: list[Any],
-    addresses: list[int],
-    numbers: list[Any],
-) -> None:
-    """Sorts arguments into what decides the plan and what it runs on. `_StandIns` visits them in the same order."""
-    for name, value in items:
-        kind = type(value)
-        if kind in NUMBERS:
-            if name in run_time:
-                key.append(kind)
-                numbers.append(value)
-            else:
-                key.append((kind, value) if kind is int or kind is bool else repr(value))  # -0.0 is not 0.0
-        elif kind in PLAIN_TENSORS or (kind is not list and isinstance(value, Tensor)):
-            if kind not in PLAIN_TENSORS and torch._C._is_torch_function_enabled():
-                raise _Overridden
-            dtype = value.dtype
-            if name in run_time and value.is_cpu and not value.dim():
-                key.append((Scalar, dtype))
-                numbers.append(value.item())
-                continue
-            if dtype in _COMPLEXES:
-                value = value.resolve_conj()  # torch leaves this to the kernels of matrix products
-            address = value.data_ptr()
-            key += dtype, value.shape, value.stride(), address % ALIGNMENT, value.device
-            tensors.append(value)
-            addresses.append(address)
-        elif isinstance(value, (list, tuple)):
-            if value and type(value[0]) is int and name not in run_time:
-                key.append(tuple(value))
-            else:
-                key.append(len(value))
-                _scan([(name, item) for item in value], run_time, key, tensors, addresses, numbers)
-        else:
-            key.append(value)
+    plain: Any = kernel_for(None)
+    plain.planner, plain.run_time, plain.teaching = planner, run_time, kernel_for
+    return plain  # type: ignore[no-any-return]
 
 
-class _StandIns:
-    """Replaces arguments with what a planner sees."""
-
-    def __init__(self) -> None:
-        self.tensors: list[Tensor] = []
-        self._number_count = 0
-
-    def replace(self, value: Any, is_run_time: bool) -> Any:
-        if is_run_time and type(value) in NUMBERS:
-            return self._scalar(value, None)
-        if isinstance(value, list | tuple):
-            return [self.replace(item, is_run_time) for item in value]
-        if not isinstance(value, Tensor):
-            return value
-        if is_run_time and value.is_cpu and not value.dim():
-            return self._scalar(value.item(), value.dtype)
-        if value.device != state.torch_device():
-            raise mixed_devices(state.torch_device(), value.device)
-        value = value.resolve_conj()
-        self.tensors.append(meta_tensor(value.shape, value.stride(), value.dtype, value.data_ptr() % ALIGNMENT))
-        return self.tensors[-1]
-
-    def _scalar(self, example: Any, dtype: torch.dtype | None) -> Scalar:
-        self._number_count += 1
-        return Scalar(itemgetter(self._number_count - 1), example, dtype)
+def _find_or_plan(key: Hashable, name: str, plan: Callable[[], tuple[Planner, Any]]) -> Any:
+    """Something with the `run` of a Replay, or what must be resized first."""
+    collector = state.collector()
+    known = collector.replays if collector else cache.replays
+    if (found := known.get(key)) is not None:
+        return found
+    try:
+        traced = plan()
+    except ResizeNeeded as needed:
+        return known.keep(key, ResizeNeeded(needed.slot, needed.shape, needed.strides))
+    return known.keep(key, collector.replay(*traced) if collector else Replay(lower(*traced, name, cache.command_for)))
 
 
 def trace(
-    planner: Callable[..., Any], run_time: Container[int | str], arguments: Sequence[Any], keywords: dict[str, Any]
+    planner: Callable[..., Any], run_time: RunTime, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> tuple[Planner, Any]:
     """The steps of a call, and its result as the planner gives it."""
-    stand_ins = _StandIns()
-    arguments = [stand_ins.replace(value, at in run_time) for at, value in enumerate(arguments)]
-    keywords = {name: stand_ins.replace(value, name in run_time) for name, value in keywords.items()}
-    plan = Planner(stand_ins.tensors)
+    meta = MetaArguments()
+    arguments = [meta.replace(value, at in run_time) for at, value in enumerate(arguments)]
+    keywords = {name: meta.replace(value, name in run_time) for name, value in keywords.items()}
+    plan = Planner(meta.tensors, meta.number_count)
     return plan, planner(plan, *arguments, **keywords)
+
+
+def _origins(
+    overload: OpOverload, items: Sequence[tuple[Name, Any]], run_time: RunTime, numbers: Sequence[Any]
+) -> list[Origin]:
+    origins = []
+    for (name, item), number in zip(places_of_numbers(items, run_time), numbers, strict=False):
+        position, default = _parameters(overload)[name]
+        bounds = (-math.inf, math.inf) if run_time.get(name) is as_word else bounds_of(number)
+        if bounds and default is not None and bounds[0] <= default <= bounds[1]:
+            # torch leaves out an argument that has its default, and the plan for such a call is another.
+            toward = math.nextafter(default, number)
+            bounds = None if number == default else (bounds[0], toward) if number < default else (toward, bounds[1])
+        origins.append(Origin(position, item, bounds))
+    return origins
+
+
+@functools.cache
+def _parameters(overload: OpOverload) -> dict[Name, tuple[int, Any]]:
+    """The position of each, and its default if that is a number."""
+    found: dict[Name, tuple[int, Any]] = {}
+    for at, parameter in enumerate(private.schema(overload).arguments):
+        default = parameter.default_value
+        found[at] = found[parameter.name] = at, default if type(default) in (int, float) else None
+    return found
+
+
+@functools.cache
+def _returns(overload: OpOverload) -> tuple[str, ...]:
+    return tuple(str(each.type) for each in private.schema(overload).returns)

@@ -1,18 +1,19 @@
 """Running an operator that has no kernel on the CPU, and keeping count of it."""
 
+import contextlib
 import inspect
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
-from torch._ops import OpOverload
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from clgen.config import config
-from torch_bridge.device import state
+from torch_bridge.compat import private
+from torch_bridge.compat.private import OpOverload, tree_leaves, tree_map_only
+from torch_bridge.device import generators, state
 from torch_bridge.device.mirror import Mirror
 
 # The arguments that CUDA, too, takes from the CPU. So does it any list of index tensors, and any 0-dim input.
@@ -58,17 +59,44 @@ def reset_fallbacks() -> None:
 def run_on_cpu(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     """Does to device tensors what `op` does to CPU tensors, if `config.fallback` allows it."""
     name = str(op)
+    if _only_generator_is_here(args, kwargs):
+        return _with_host_generator(op, args, kwargs)
     _check_devices(op, args, kwargs)
-    if op.is_view or not torch._C._dispatch_has_computed_kernel_for_dispatch_key(op.name(), "CPU"):
+    if op.is_view or not private.runs_on_cpu(op):
         raise NotImplementedError(f"{name} has no kernel for ocl, and the CPU cannot run it instead")
     _announce(name)
     start = time.perf_counter()
-    with torch._C._DisableAutocast():  # the CPU's casting rules are not meant for device tensors
+    with private.without_autocast():  # the CPU's casting rules are not meant for device tensors
         result = _run(op, args, kwargs)
     with _lock:
         calls, seconds = _usage.get(name, (0, 0.0))
         _usage[name] = Usage(calls + 1, seconds + time.perf_counter() - start)
     return result
+
+
+def lending_generator(op: OpOverload, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A generator of the device also serves CPU tensors. torch sends such a call here when the generator is native."""
+
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        return (
+            _with_host_generator(op, args, kwargs) if _only_generator_is_here(args, kwargs) else kernel(*args, **kwargs)
+        )
+
+    return choose
+
+
+def _only_generator_is_here(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    values = *args, *kwargs.values()
+    return any(map(generators.is_native, values)) and all(each.is_cpu for each in _tensors_in(values))
+
+
+def _with_host_generator(op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    with contextlib.ExitStack() as stack:
+
+        def lend(value: Any) -> Any:
+            return stack.enter_context(generators.host_part(value)) if generators.is_native(value) else value
+
+        return op(*map(lend, args), **{name: lend(value) for name, value in kwargs.items()})
 
 
 def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -84,13 +112,13 @@ def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     )
     mirror = Mirror(tensor for tensor in _tensors_in((args, kwargs)) if tensor.device.type == state.DEVICE_TYPE)
     args, kwargs = tree_map_only(torch.Tensor, mirror.on_host, (args, kwargs))
-    result = (op.overloadpacket if has_number else op)(*args, **kwargs)
+    result = _with_host_generator(op.overloadpacket if has_number else op, args, kwargs)
     mirror.write_back()
     return result if stays_on_host else tree_map_only(torch.Tensor, mirror.on_device, result)
 
 
 def _bind(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[torch.Argument, Any]]:
-    for position, argument in enumerate(op._schema.arguments):
+    for position, argument in enumerate(private.schema(op).arguments):
         yield argument, args[position] if position < len(args) else kwargs.get(argument.name)
 
 
@@ -99,7 +127,7 @@ def _tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 def _check_devices(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    host_arguments = _HOST_ARGUMENTS.get(op._schema.name, ())
+    host_arguments = _HOST_ARGUMENTS.get(private.schema(op).name, ())
     for argument, value in _bind(op, args, kwargs):
         for tensor in _tensors_in(value):
             if tensor.device.type == state.DEVICE_TYPE:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from clgen.ir.layout import ALIGNMENT, Operand
+from torch_bridge.compat import private
 from torch_bridge.device.tensors import dtype_of, span
 from torch_bridge.dispatch.scalars import Scalar
 
@@ -30,7 +31,7 @@ def operand(view: Tensor) -> Operand:
 
 def on_cpu(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     """Calls `function` with each tensor replaced by a single 1 on the CPU, of the same dtype and rank."""
-    with torch._C._DisableAutocast(), torch.no_grad():
+    with private.without_autocast(), torch.no_grad():
         return function(*map(_miniature, arguments), **{name: _miniature(value) for name, value in keywords.items()})
 
 

@@ -12,20 +12,20 @@ from clgen.ir.expressions import Expression, element, scalar
 from clgen.ir.layout import Shape, dense_strides
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.contract import Problem
+from clgen.runtime.commands import Computed, Place, Variable
+from torch_bridge.compat import private
 from torch_bridge.device.tensors import INTEGER_OF_SIZE, dtype_of
 from torch_bridge.dispatch.meta import byte_offset, meta_tensor, operand
 from torch_bridge.dispatch.outputs import SELF_OVERLAP, overlaps_itself
-from torch_bridge.dispatch.scalars import Reader, computed, reader
+from torch_bridge.dispatch.scalars import Scalar, computed, source_of
 from torch_bridge.dispatch.shapes import format_strides, strides_like
-
-Place = tuple[int, int]  # a slot, and a number of bytes after its address
 
 
 @dataclass(frozen=True)
 class Step:
     problem: Problem
     places: Sequence[Place]
-    scalars: Sequence[Reader]
+    scalars: Sequence[Any]  # Variables, Computeds and constants
 
 
 class ResizeNeeded(Exception):
@@ -57,11 +57,15 @@ class Leaves:
 class Planner:
     """Collects one operator's allocations and launches. Slots hold the tensor arguments, then the new tensors."""
 
-    def __init__(self, arguments: Sequence[Tensor]) -> None:
+    def __init__(self, arguments: Sequence[Tensor], number_count: int = 0) -> None:
         self.slots = list(arguments)
         self.argument_count = len(arguments)
         self.steps: list[Step] = []
-        self.checks: list[Reader] = []
+        self.checks: list[Computed] = []
+        self.draws: list[Variable | None] = []
+        self.bumps: list[int] = []
+        self.allows_aliasing: Callable[[Sequence[int]], bool] | None = None  # takes the place of the overlap checks
+        self._number_count = number_count
         self.written: set[int] = set()
         self.hazards: set[tuple[int, int]] = set()  # a slot that is written, and one that is used then or later
         self.kept_apart: set[tuple[int, int]] = set()
@@ -88,7 +92,7 @@ class Planner:
         self.written.update(slot for output in outputs if (slot := self.place(output)[0]) < self.argument_count)
         places = [self.place(tensor) for tensor in (*inputs, *outputs)]
         self.hazards.update((written, slot) for written in self.written for slot, _ in places if slot != written)
-        self.steps.append(Step(problem, places, [reader(value) for value in scalars]))
+        self.steps.append(Step(problem, places, list(map(source_of, scalars))))
 
     def broadcast(
         self,
@@ -140,8 +144,17 @@ class Planner:
             return self.contiguous(tensor).view(tuple(shape))
 
     def check(self, function: Callable[..., object], *values: Any) -> None:
-        """Calls `function` with the scalars' values before each call's launches, so that it can raise."""
-        self.checks.append(computed(function, *values).read)
+        """Calls `function` with the scalars' values before each call's launches, so that it can raise or warn.
+
+        That keeps the calls in Python. A test of a number's class needs none: look at its `example`.
+        """
+        self.checks.append(computed(function, *values).source)
+
+    def draw(self, generator: Scalar | None = None) -> tuple[Scalar, Scalar]:
+        """The seed and the offset for one draw of any size, from a generator among the arguments or the default one."""
+        first = self._number_count + 2 * len(self.draws)
+        self.draws.append(source_of(generator))
+        return Scalar(Variable(first)), Scalar(Variable(first + 1))
 
     def keep_apart(self, written: Tensor, other: Tensor) -> None:
         """Refuses calls in which two arguments overlap at all. Otherwise they may be the very same view."""
@@ -161,4 +174,4 @@ class Planner:
 
 
 def _storage(tensor: Tensor) -> int:
-    return tensor.untyped_storage()._cdata
+    return private.identity(tensor.untyped_storage())

@@ -1,15 +1,15 @@
 """Which function serves which overload, and the out= and in-place overloads that follow from a functional one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.utils._pytree import tree_leaves
 
-from torch_bridge.compat import library
+from torch_bridge.compat import library, private
 from torch_bridge.compat.library import AnyKernel, Kernel
+from torch_bridge.compat.private import OpOverload, tree_leaves
+from torch_bridge.dispatch import fallback
 from torch_bridge.dispatch.outputs import (
     SELF_OVERLAP,
     check_apart,
@@ -18,6 +18,7 @@ from torch_bridge.dispatch.outputs import (
     overlaps_itself,
     resize_output,
 )
+from torch_bridge.native.library import front
 
 declared: dict[OpOverload, Kernel] = {}
 _derived: dict[OpOverload, Kernel] = {}
@@ -55,40 +56,46 @@ def declare_out(overload: OpOverload, function: Kernel, casts: bool = False) -> 
 
 def install() -> None:
     for overload, function in (_derived | declared).items():
-        library.register(overload, function)
+        serve(overload, function)
+
+
+def serve(overload: OpOverload, function: Kernel, keys: Sequence[str] = (library.DEVICE,)) -> None:
+    """Registers a kernel. The native front stands before one that can teach it, and serves the calls that it knows."""
+    teaching = getattr(function, "teaching", None) if front else None
+    kernel = teaching(overload) if teaching else function
+    if front and any(str(each.type) == "Optional[Generator]" for each in private.schema(overload).arguments):
+        kernel = fallback.lending_generator(overload, kernel)
+    for key in [library.BEHIND_NATIVE] if teaching else keys:
+        library.register(overload, kernel, key)
+    for key in keys if teaching else ():
+        front.serve(library.name_of(overload).encode(), key == library.AUTOGRAD)
 
 
 def overloads_of(name: str) -> list[OpOverload]:
     """The overloads of an aten operator that reach a device. A kernel for any other would cut off its gradient."""
     packet = getattr(torch.ops.aten, name, None)
     found = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    return [
-        overload
-        for overload in found
-        if torch._C._dispatch_has_kernel(overload.name())
-        and (has_kernel(overload.name(), "CPU") or not has_kernel(overload.name(), "CompositeImplicitAutograd"))
-    ]
+    return list(filter(private.reaches_devices, found))
 
 
 def variants(functional: OpOverload) -> Iterator[OpOverload]:
     """The out= and in-place overloads with the same arguments, but for those that torch itself derives."""
-    if functional._schema.is_mutable:
+    if private.schema(functional).is_mutable:
         return
     name, signature = functional.overloadpacket.__name__, _signature(functional)
     in_place = f"__i{name[2:]}" if name.startswith("__") else f"{name}_"
     for overload in (*overloads_of(name), *overloads_of(in_place)):
         is_left_to_torch = torch.Tag.generated in overload.tags or torch.Tag.inplace_view in overload.tags
-        if overload._schema.is_mutable and not is_left_to_torch and _signature(overload) == signature:
+        if private.schema(overload).is_mutable and not is_left_to_torch and _signature(overload) == signature:
             yield overload
 
 
 def out_names(overload: OpOverload) -> list[str]:
-    return [argument.name for argument in overload._schema.arguments if argument.is_out]
+    return [argument.name for argument in private.schema(overload).arguments if argument.is_out]
 
 
 def _signature(overload: OpOverload) -> list[tuple[str, bool]]:
-    return [(str(item.type), item.kwarg_only) for item in overload._schema.arguments if not item.is_out]
+    return [(str(item.type), item.kwarg_only) for item in private.schema(overload).arguments if not item.is_out]
 
 
 def _with_out(function: Kernel, names: list[str], casts: bool) -> Kernel:

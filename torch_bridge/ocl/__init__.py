@@ -3,6 +3,7 @@
 import torch
 
 from clgen.runtime.driver import forking
+from torch_bridge.compat import guard
 from torch_bridge.custom_kernels import custom_op
 from torch_bridge.dispatch.fallback import FallbackWarning, fallbacks, reset_fallbacks
 from torch_bridge.ocl.devices import (
@@ -112,7 +113,8 @@ _is_in_bad_fork = forking.is_forked  # torch.manual_seed asks
 
 
 def _lazy_init() -> None:
-    """torch calls this once. Without it, torch 2.10 imports this module again for every new tensor."""
+    """torch calls this before it first uses the device. Without it, torch 2.10 imports this module for each tensor."""
+    guard.install()
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

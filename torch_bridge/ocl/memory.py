@@ -1,42 +1,45 @@
 """Memory statistics, in bytes. A device that this process has not opened has none in use."""
 
-from collections import Counter
-
-from clgen.runtime.memory import format_bytes
+from clgen.ir.device_info import format_bytes
+from clgen.runtime.memory import Statistics
 from torch_bridge.device import state
 from torch_bridge.device.state import DeviceLike
 from torch_bridge.ocl.devices import is_in_use
 
 
+def _statistics(device: DeviceLike) -> Statistics:
+    return state.device().memory.statistics() if is_in_use(device) else Statistics()
+
+
 def memory_allocated(device: DeviceLike = None) -> int:
     """The memory that tensors hold."""
-    return state.device().memory.allocated if is_in_use(device) else 0
+    return _statistics(device).allocated
 
 
 def max_memory_allocated(device: DeviceLike = None) -> int:
-    return state.device().memory.peak_allocated if is_in_use(device) else 0
+    return _statistics(device).peak_allocated
 
 
 def memory_reserved(device: DeviceLike = None) -> int:
     """The memory that tensors hold, and that which is kept for reuse."""
-    return state.device().memory.reserved if is_in_use(device) else 0
+    return _statistics(device).reserved
 
 
 def max_memory_reserved(device: DeviceLike = None) -> int:
-    return state.device().memory.peak_reserved if is_in_use(device) else 0
+    return _statistics(device).peak_reserved
 
 
 def memory_stats(device: DeviceLike = None) -> dict[str, int]:
-    counts = state.device().memory.counts if is_in_use(device) else Counter()
+    counts = _statistics(device)
     return {
         "active_bytes.all.current": memory_allocated(device),
         "active_bytes.all.peak": max_memory_allocated(device),
         "allocated_bytes.all.current": memory_allocated(device),
         "allocated_bytes.all.peak": max_memory_allocated(device),
-        "num_alloc_retries": counts["retries"],
-        "num_device_alloc": counts["created"],
-        "num_device_free": counts["released"],
-        "num_ooms": counts["failures"],
+        "num_alloc_retries": counts.retries,
+        "num_device_alloc": counts.created,
+        "num_device_free": counts.released,
+        "num_ooms": counts.failures,
         "reserved_bytes.all.current": memory_reserved(device),
         "reserved_bytes.all.peak": max_memory_reserved(device),
     }
@@ -64,7 +67,7 @@ def reset_peak_memory_stats(device: DeviceLike = None) -> None:
 
 def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:
     if is_in_use(device):
-        state.device().memory.counts.clear()
+        state.device().memory.reset_counts()
 
 
 def set_per_process_memory_fraction(fraction: float, device: DeviceLike = None) -> None:
@@ -72,8 +75,8 @@ def set_per_process_memory_fraction(fraction: float, device: DeviceLike = None) 
     if not 0 <= fraction <= 1:
         raise ValueError(f"The fraction of memory must be from 0 to 1, not {fraction}")
     opened = state.use(device)
-    opened.memory.limit = round(fraction * opened.info.global_memory)
-    if opened.memory.reserved > opened.memory.limit:
+    opened.memory.set_limit(round(fraction * opened.info.global_memory))
+    if memory_reserved() > opened.memory.limit:
         empty_cache()
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import torch
 
-from torch_bridge.device.generators import default_generator
+from torch_bridge.device import generators
 from torch_bridge.device.state import DeviceLike
 from torch_bridge.ocl.devices import current_device, device_count
 
 
 def manual_seed(seed: int) -> None:
-    default_generator.manual_seed(int(seed))
+    generators.default_generator.manual_seed(int(seed))
 
 
 def manual_seed_all(seed: int) -> None:
@@ -19,7 +19,7 @@ def manual_seed_all(seed: int) -> None:
 
 def seed() -> None:
     """Seeds from the operating system's entropy."""
-    default_generator.seed()
+    generators.default_generator.seed()
 
 
 def seed_all() -> None:
@@ -27,15 +27,15 @@ def seed_all() -> None:
 
 
 def initial_seed() -> int:
-    return default_generator.initial_seed()
+    return generators.default_generator.initial_seed()
 
 
 def get_rng_state(device: DeviceLike = None) -> torch.Tensor:
-    return default_generator.get_state()
+    return generators.default_generator.get_state()
 
 
 def set_rng_state(new_state: torch.Tensor, device: DeviceLike = None) -> None:
-    default_generator.set_state(new_state)
+    generators.default_generator.set_state(new_state)
 
 
 def get_rng_state_all() -> list[torch.Tensor]:

@@ -6,35 +6,34 @@ from typing import Any
 import torch
 
 from clgen.runtime import Marker
+from torch_bridge.compat import private
 from torch_bridge.device import state
 from torch_bridge.device.state import DeviceLike
 from torch_bridge.ocl import devices
 
-_TYPE_CODE = torch._C._autograd.DeviceType.PrivateUse1.value
 
-
-class Stream(torch._C.Stream):
+class Stream(private.Stream):
     """The device's queue. Waiting for another stream or for an event is free, since all work is in order already."""
 
     def __new__(cls, device: DeviceLike = None, priority: int = 0) -> "Stream":
         index = state.index_of(device)
         if index != state.current_index():
             state.describe(index)
-        return super().__new__(cls, stream_id=0, device_index=index, device_type=_TYPE_CODE)
+        return super().__new__(cls, stream_id=0, device_index=index, device_type=private.DEVICE_TYPE_CODE)
 
     def query(self) -> bool:
         """Whether all work is done."""
-        return not devices.is_in_use(self.device) or state.device().is_idle()
+        return not devices.is_in_use(self.device) or state.device().queue.is_idle()
 
     def synchronize(self) -> None:
         devices.synchronize(self.device)
 
-    def record_event(self, event: torch._C.Event | None = None) -> torch._C.Event:
+    def record_event(self, event: torch.Event | None = None) -> torch.Event:
         event = Event() if event is None else event
         event.record(self)
         return event
 
-    def wait_event(self, event: torch._C.Event) -> None:
+    def wait_event(self, event: torch.Event) -> None:
         event.wait(self)
 
     def wait_stream(self, stream: torch.Stream) -> None:
@@ -48,7 +47,7 @@ class Stream(torch._C.Stream):
         pass
 
 
-class Event(torch._C.Event):
+class Event(private.Event):
     """A point in the queue. Recording one does not wait."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "Event":
@@ -65,7 +64,7 @@ class Event(torch._C.Event):
         return torch.device(state.DEVICE_TYPE) if self._marker is None else state.torch_device()
 
     def record(self, stream: torch.Stream | None = None) -> None:
-        self._marker = state.use(None if stream is None else _check(stream).device).mark(self._is_timed)
+        self._marker = state.use(None if stream is None else _check(stream).device).queue.mark(self._is_timed)
 
     def wait(self, stream: torch.Stream | None = None) -> None:
         if stream is not None:
@@ -79,7 +78,7 @@ class Event(torch._C.Event):
         if self._marker is not None:
             self._marker.wait()
 
-    def elapsed_time(self, end_event: torch._C.Event) -> float:
+    def elapsed_time(self, end_event: torch.Event) -> float:
         """Milliseconds on the device's clock. Waits for both events."""
         if not isinstance(end_event, Event):
             raise TypeError(f"Expected an event of ocl, but got: {end_event!r}")

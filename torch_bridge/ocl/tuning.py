@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clgen.tuner import first_use
 from clgen.tuner.recording import Recording
-from torch_bridge.dispatch import launching
+from torch_bridge.dispatch import cache
 
 
 @contextlib.contextmanager
@@ -16,7 +16,7 @@ def autotune(enabled: bool = True, *, budget: float = first_use.SECONDS) -> Iter
     """Within the block, each heavy problem with no stored winner is first tuned, for up to `budget` seconds."""
     if not 0 < budget < math.inf:
         raise ValueError(f"budget must be a number of seconds above zero, not {budget}")
-    with launching.tuning(budget if enabled else 0):
+    with cache.tuning(budget if enabled else 0):
         yield
 
 
@@ -24,5 +24,5 @@ def autotune(enabled: bool = True, *, budget: float = first_use.SECONDS) -> Iter
 def record_workload(path: str | os.PathLike[str]) -> Iterator[None]:
     """Adds the problems that run within the block to a file, for `clgen tune --workload`."""
     recording = Recording(Path(path).expanduser().absolute())
-    with contextlib.closing(recording), launching.counting(recording.calls):
+    with contextlib.closing(recording), cache.counting(recording.calls):
         yield

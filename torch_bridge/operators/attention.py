@@ -12,46 +12,55 @@ from clgen.ir.layout import dense_strides
 from clgen.kernels.attention import AttentionBackwardProblem, AttentionProblem
 from clgen.kernels.attention.problem import dropout_positions, dropout_scalars, is_kept
 from clgen.kernels.random import DRAW
-from torch_bridge.compat import library
-from torch_bridge.device.generators import next_draw
-from torch_bridge.dispatch import Planner, Scalar, aten, composite, operand, planned
+from clgen.runtime.commands import HostScalar, evaluate
+from torch_bridge.compat import library, private
+from torch_bridge.dispatch import Planner, Scalar, aten, operand, planned
+from torch_bridge.dispatch.scalars import computed, example_of, source_of
 from torch_bridge.operators.checks import check_dropout
+from torch_bridge.operators.factories import zero
 from torch_bridge.operators.random import leaves_after
 
 FORWARD = aten._scaled_dot_product_fused_attention_overrideable.default
 BACKWARD = aten._scaled_dot_product_fused_attention_overrideable_backward.default
 
-_CPU = torch.device("cpu")
 
 Numbers = Sequence[Any]  # the scalars of an attention problem
 
 
-@composite(FORWARD)
+@planned(FORWARD, scalars=("dropout_p", "scale"))
 def fused_attention(
+    plan: Planner,
     query: Tensor,
     key: Tensor,
     value: Tensor,
     mask: Tensor | None = None,
-    dropout_p: float = 0.0,
+    dropout_p: Scalar | float = 0.0,
     is_causal: bool = False,
     return_debug_mask: bool = False,
     *,
-    scale: float | None = None,
+    scale: Scalar | None = None,
 ) -> tuple[Any, ...]:
     """The two results meant for packed sequences, which autograd saves, carry the terms of the log-sum-exp."""
     if return_debug_mask:
         raise NotImplementedError("fused attention does not keep its weights, so it has no debug mask to return")
-    draw = next_draw() if dropout_p else (0, 0)
+    draw = plan.draw() if example_of(dropout_p) else (0, 0)
     numbers = _numbers(query, scale, dropout_p, draw)
-    output, peak, excess, logsumexp = _forward(query, key, value, mask, is_causal, numbers)
-    seed, offset = (
-        torch.scalar_tensor(dtypes.int64.convert(number), dtype=torch.int64, device=_CPU) for number in draw
-    )
-    return output, logsumexp, peak, excess, query.shape[2], key.shape[2], seed, offset, None
+    output, peak, excess, logsumexp = _forward(plan, query, key, value, mask, is_causal, numbers)
+    return output, logsumexp, peak, excess, query.shape[2], key.shape[2], *map(HostScalar, draw), None
 
 
-@composite(BACKWARD)
+def _backward_otherwise(*arguments: Any, scale: float | None = None, differentiable: bool = False) -> Any:
+    gradient, query, key, value, mask, wanted, *_, dropout_p, is_causal, seed, offset = arguments
+    if not (differentiable or wanted[3]):
+        return NotImplemented
+    draw = (int(seed) % 2**64, int(offset) % 2**64) if dropout_p else (0, 0)
+    numbers = [evaluate(source_of(number), ()) for number in _numbers(query, scale, dropout_p, draw)]
+    return _unfused_backward(gradient, query, key, value, mask, is_causal, numbers, wanted[3])
+
+
+@planned(BACKWARD, scalars=("dropout_p", "scale"), words=("seed", "offset"), before=_backward_otherwise)
 def fused_attention_backward(
+    plan: Planner,
     gradient: Tensor,
     query: Tensor,
     key: Tensor,
@@ -64,41 +73,39 @@ def fused_attention_backward(
     excess: Tensor | None,
     query_count: int,
     key_count: int,
-    dropout_p: float,
+    dropout_p: Scalar,
     is_causal: bool,
-    seed: Tensor,
-    offset: Tensor,
+    seed: Scalar,
+    offset: Scalar,
     *,
-    scale: float | None = None,
-    differentiable: bool = False,
+    scale: Scalar | None = None,
 ) -> tuple[Tensor | None, ...]:
-    draw = (int(seed) % 2**64, int(offset) % 2**64) if dropout_p else (0, 0)
-    numbers = _numbers(query, scale, dropout_p, draw)
-    if differentiable or wanted[3]:
-        return _unfused_backward(gradient, query, key, value, mask, is_causal, numbers, wanted[3])
+    numbers = _numbers(query, scale, dropout_p, (seed, offset))
     if peak is None or excess is None:  # a traced graph drops them
         if mask is not None and mask.is_floating_point():
-            _, peak, excess, _ = _forward(query, key, value, mask, is_causal, numbers)
+            _, peak, excess, _ = _forward(plan, query, key, value, mask, is_causal, numbers)
         else:
-            peak, excess = logsumexp, torch.zeros_like(logsumexp)
-    return *_backward(query, key, value, mask, is_causal, numbers, output, peak, excess, gradient), None
+            peak, excess = logsumexp, zero.planner(plan, plan.empty_like(logsumexp))
+    return *_backward(plan, query, key, value, mask, is_causal, numbers, output, peak, excess, gradient), None
 
 
 def _backward_under_autograd(*arguments: Any, scale: float | None = None) -> Any:
     """torch has no derivative of the backward operator, so where one may be asked for it is taken apart."""
     if torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in arguments[:5]):
-        return fused_attention_backward(*arguments, scale=scale, differentiable=True)
-    with torch._C._AutoDispatchBelowAutograd():
+        return _backward_otherwise(*arguments, scale=scale, differentiable=True)
+    with private.below_autograd():
         return BACKWARD(*arguments, scale=scale)
 
 
-library.register(BACKWARD, _backward_under_autograd, "AutogradPrivateUse1")
+library.register(BACKWARD, _backward_under_autograd, library.AUTOGRAD)
 
 
-def _numbers(query: Tensor, scale: float | None, dropout_p: float, draw: tuple[int, int]) -> Numbers:
-    check_dropout(dropout_p)
+def _numbers(query: Tensor, scale: Any, dropout_p: Any, draw: Sequence[Any]) -> Numbers:
+    check_dropout(example_of(dropout_p))
     scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
-    return (scale, *draw, *dropout_scalars(dropout_p)) if dropout_p else (scale,)
+    if not example_of(dropout_p):
+        return (scale,)
+    return scale, *draw, *(computed(lambda p, at: dropout_scalars(p)[at], dropout_p, at) for at in range(2))
 
 
 def _inputs(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> list[Tensor]:
@@ -112,7 +119,6 @@ def _fields(inputs: Sequence[Tensor], output: Tensor, is_causal: bool, numbers: 
     return [*map(operand, (*inputs[:3], output)), mask, is_causal, len(numbers) > 1]
 
 
-@planned(scalars=("numbers",))
 def _forward(
     plan: Planner, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, numbers: Numbers
 ) -> tuple[Tensor, ...]:
@@ -130,7 +136,6 @@ def _forward(
     return outputs
 
 
-@planned(scalars=("numbers",))
 def _backward(
     plan: Planner,
     query: Tensor,
@@ -155,7 +160,7 @@ def _backward(
     return results
 
 
-@planned(scalars=("draw", "threshold"))
+@planned(words=("draw", "threshold"))
 def _kept(plan: Planner, weights: Tensor, draw: Sequence[Scalar], threshold: Scalar) -> Tensor:
     kept, leaves = plan.empty(weights.shape, torch.bool), leaves_after(draw)
     expression = is_kept(DRAW, leaves.read(threshold, dtypes.uint32))

@@ -1,12 +1,13 @@
 """Sends scaled_dot_product_attention to the fused operator. torch's own choice never considers a Python backend."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from torch_bridge.compat import library
-from torch_bridge.dispatch import aten
-from torch_bridge.operators.attention import FORWARD
+from torch_bridge.compat import library, private
+from torch_bridge.dispatch import Planner, Scalar, aten, planned, registry
+from torch_bridge.operators.attention import FORWARD, fused_attention
 
 _ATTENTION = aten.scaled_dot_product_attention.default
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -15,7 +16,7 @@ _SWITCHES = (
     torch.backends.cuda.flash_sdp_enabled,
     torch.backends.cuda.mem_efficient_sdp_enabled,
     torch.backends.cuda.cudnn_sdp_enabled,
-    torch._C._get_overrideable_sdp_enabled,  # type: ignore[attr-defined]
+    private.is_overrideable_attention_enabled,
 )
 
 
@@ -34,8 +35,7 @@ def scaled_dot_product_attention(
     if leading is None or not 0 <= dropout_p <= 1 or not _can_fuse(query, key, value, mask):
         # torch's own composition, which also raises its errors for bad arguments.
         arguments = query, key, value, mask, dropout_p, is_causal
-        composition = torch._C.DispatchKey.CompositeImplicitAutograd
-        return _ATTENTION._op_dk(composition, *arguments, scale=scale, enable_gqa=enable_gqa)
+        return private.call_composite(_ATTENTION, *arguments, scale=scale, enable_gqa=enable_gqa)
     outer, shared = leading
     dtype = query.dtype
     if _needs_float32(query, key, value):
@@ -47,8 +47,60 @@ def scaled_dot_product_attention(
     return output if len(outer) == 2 else output.view(*outer, *output.shape[2:])
 
 
-for _key in ("PrivateUse1", "AutogradPrivateUse1"):
-    library.register(_ATTENTION, scaled_dot_product_attention, _key)
+def _is_switched_on() -> bool:
+    return any(is_enabled() for is_enabled in _SWITCHES)
+
+
+def _unless_direct(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    *others: Any,
+    **options: Any,
+) -> Any:
+    """Leaves to the planner the calls that the fused operator takes as they are."""
+    leading = _leading_shapes(query, key, value, mask, options.get("enable_gqa", False))
+    is_direct = query.dim() == 4 and leading == (query.shape[:-2], key.shape[:-2]) == (
+        query.shape[:-2],
+        value.shape[:-2],
+    )
+    if is_direct and 0 <= dropout_p <= 1 and _can_fuse(query, key, value, mask):
+        return NotImplemented
+    return scaled_dot_product_attention(query, key, value, mask, dropout_p, *others, **options)
+
+
+@planned(scalars=("dropout_p", "scale"), setting=_is_switched_on, before=_unless_direct)
+def attention(
+    plan: Planner,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    dropout_p: Scalar | float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: Scalar | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    return fused_attention.planner(plan, query, key, value, mask, dropout_p, is_causal, scale=scale)[0]
+
+
+def _routed(direct: library.Kernel) -> Any:
+    """Where nothing records or watches the call, it needs no second trip through the dispatcher."""
+
+    def kernel(*arguments: Any, **keywords: Any) -> Any:
+        tensors = [each for each in arguments if isinstance(each, Tensor)]
+        is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+        is_seen = is_recorded or private.is_intercepted(tensors) or any(map(private.has_tangent, tensors))
+        return (scaled_dot_product_attention if is_seen else direct)(*arguments, **keywords)
+
+    kernel.teaching = lambda overload: _routed(attention.teaching(overload))  # type: ignore[attr-defined]
+    return kernel
+
+
+registry.serve(_ATTENTION, _routed(attention), (library.DEVICE, library.AUTOGRAD))
 
 
 def _needs_float32(query: Tensor, key: Tensor, value: Tensor) -> bool:
@@ -72,12 +124,12 @@ def _can_fuse(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) ->
         if mask.requires_grad and torch.is_grad_enabled():
             return False
         tensors.append(mask)
-    if forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(each).tangent is not None for each in tensors):
+    if any(map(private.has_tangent, tensors)):
         return False
-    device, is_transformed = query.device, torch._C._functorch.is_functorch_wrapped_tensor
+    device, is_transformed = query.device, private.is_transformed
     if any(tensor.device != device or tensor.numel() == 0 or is_transformed(tensor) for tensor in tensors):
         return False
-    return any(is_enabled() for is_enabled in _SWITCHES)
+    return _is_switched_on()
 
 
 def _leading_shapes(

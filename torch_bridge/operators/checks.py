@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_bridge.dispatch import Planner, Scalar
+from torch_bridge.dispatch import Scalar
 
 
 def check_floating(name: str, tensor: Tensor) -> None:
@@ -30,15 +30,7 @@ def check_dropout(probability: float) -> None:
         raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {probability}")
 
 
-def check_fits(plan: Planner, value: Any, dtype: torch.dtype) -> None:
-    """Raises the CPU's error, at each call, for a number that `dtype` cannot hold."""
-    if dtype == torch.bool or not isinstance(value, Scalar) or isinstance(value.example, bool):
-        return
-    limits: Any = torch.finfo(dtype) if dtype.is_floating_point or dtype.is_complex else torch.iinfo(dtype)
-    lowest, highest = limits.min, limits.max
-
-    def check(number: Any) -> None:
-        if type(number) is complex or not lowest <= number <= highest:
-            torch.empty(2, dtype=dtype, device="cpu").fill_(number)  # a single 16-bit float is not checked
-
-    plan.check(check, value)
+def check_fits(value: Any, dtype: torch.dtype) -> None:
+    """Raises the CPU's error for a number that `dtype` cannot hold."""
+    if isinstance(value, Scalar):
+        torch.empty(2, dtype=dtype, device="cpu").fill_(value.example)  # a single 16-bit float is not checked

@@ -8,11 +8,12 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from clgen.ir.expressions import Expression, apply
-from torch_bridge.compat import library
+from torch_bridge.compat import library, private
 from torch_bridge.device import state, transfers
 from torch_bridge.dispatch import Planner, aten, broadcast_shape, composite, planned, strides_like
 from torch_bridge.dispatch.outputs import check_in_place_shape
 from torch_bridge.dispatch.shapes import is_dense
+from torch_bridge.native.library import front
 
 # Resolving a lazy conjugation or negation is itself a copy, so the copy must take such tensors as they are.
 for _key in ("Conjugate", "Negative"):
@@ -23,14 +24,14 @@ def _stored(tensor: Tensor) -> tuple[Tensor, bool, bool]:
     """The values in memory, and whether they stand for their conjugates and for their negatives."""
     conjugate, negate = tensor.is_conj(), tensor.is_neg()
     tensor = tensor.conj() if conjugate else tensor
-    return tensor._neg_view() if negate else tensor, conjugate, negate
+    return private.negated_view(tensor) if negate else tensor, conjugate, negate
 
 
 @planned()
 def copy_stored(plan: Planner, target: Tensor, source: Tensor, conjugate: bool, negate: bool) -> Tensor:
     check_in_place_shape(target.shape, broadcast_shape(target.shape, source.shape))
     if source.is_complex() and not target.is_complex() and target.dtype != torch.bool:
-        warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=2)
+        plan.check(lambda: warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=2))
 
     def resolve(value: Expression) -> Expression:
         value = apply("conjugate", value) if conjugate else value
@@ -74,7 +75,7 @@ def _to_copy_otherwise(
     return torch.empty_strided(source.shape, strides, dtype=dtype or source.dtype, device=device).copy_(source)
 
 
-@planned(aten._to_copy.default, aten.clone.default, before=_to_copy_otherwise)
+@planned(aten._to_copy.default, aten.clone.default, before=_to_copy_otherwise, takes_negated=True)
 def to_copy(
     plan: Planner,
     source: Tensor,
@@ -101,7 +102,7 @@ def _copy_from_otherwise(source: Tensor, target: Tensor, non_blocking: bool = Fa
     return target
 
 
-@planned(aten._copy_from.default, before=_copy_from_otherwise)
+@planned(aten._copy_from.default, before=_copy_from_otherwise, takes_negated=True)
 def copy_from(plan: Planner, source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
     return copy_stored.planner(plan, target, source, False, False)
 
@@ -130,8 +131,10 @@ def _download(target: Tensor, source: Tensor) -> None:
     target.copy_(transfers.to_host(source if _is_plain(source) else to_copy(source)))
 
 
-@composite(aten._local_scalar_dense.default)
 def item(source: Tensor) -> Any:
     if not source.numel():
         raise RuntimeError("_local_scalar_dense: Empty tensor not supported")
     return transfers.to_host(source if source.numel() == 1 else source.as_strided((), ())).item()
+
+
+library.register("_local_scalar_dense", item, library.BEHIND_NATIVE if front else library.DEVICE)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from clgen.ir.expressions import Expression, element
 from clgen.kernels.scan import ScanProblem
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import (
     Planner,

@@ -1,9 +1,9 @@
 """Embedding tables and their gradients."""
 
-import torch
 from torch import Tensor
 
-from torch_bridge.dispatch import Planner, aten, composite, planned
+from torch_bridge.compat import private
+from torch_bridge.dispatch import Planner, aten, planned
 from torch_bridge.operators.indexing.steps import check_index_dtype, gather, scatter
 
 
@@ -23,20 +23,14 @@ def embedding(plan: Planner, weight: Tensor, indices: Tensor, *gradient_options:
     return result
 
 
-@composite(aten.embedding_dense_backward.default)
-def embedding_dense_backward(*arguments: object) -> Tensor:
-    return _backward(*arguments, torch.are_deterministic_algorithms_enabled())
-
-
-@planned()
-def _backward(
+@planned(aten.embedding_dense_backward.default, setting=private.is_deterministic)
+def embedding_dense_backward(
     plan: Planner,
     gradient: Tensor,
     indices: Tensor,
     num_weights: int,
     padding_idx: int,
     scale_grad_by_freq: bool,
-    deterministic: bool,
 ) -> Tensor:
     check_index_dtype("embedding_dense_backward", indices)
     result = plan.fill(plan.empty((num_weights, gradient.size(-1)), gradient.dtype), 0)
@@ -51,6 +45,6 @@ def _backward(
         reduction="mean" if scale_grad_by_freq else "sum",
         include_self=not scale_grad_by_freq,
         skipped=padding_idx,
-        deterministic=deterministic,
+        deterministic=private.is_deterministic(),
     )
     return result

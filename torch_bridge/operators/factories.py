@@ -39,7 +39,7 @@ def fill(plan: Planner, target: Tensor, value: Scalar | Tensor) -> Tensor:
         on_cpu(aten.fill_.Tensor, target, value)
         plan.copy(_distinct(target), plan.copy(plan.empty_like(value), value))  # the value may be part of the target
     else:
-        check_fits(plan, value, target.dtype)
+        check_fits(value, target.dtype)
         plan.fill(_distinct(target), value)
     return target
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
+from torch_bridge.compat import private
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.dispatch import Planner, aten, listwise, planned, registry
 from torch_bridge.dispatch.calls import Planned
 from torch_bridge.operators import copying, factories
@@ -18,14 +19,14 @@ _ELEMENT_NAMES = {name: name for name in ROWS} | {"maximum": "clamp_min", "minim
 
 
 def _types(overload: OpOverload) -> list[str]:
-    return [str(argument.type) for argument in overload._schema.arguments]
+    return [str(argument.type) for argument in private.schema(overload).arguments]
 
 
 def _element_overload(foreach: OpOverload, name: str) -> OpOverload | None:
     """The overload that takes one item of each list. It may have more arguments, which keep their defaults."""
     wanted = [
         "number" if _holds_numbers(argument) else str(argument.type).removeprefix("List[").removesuffix("]")
-        for argument in foreach._schema.arguments
+        for argument in private.schema(foreach).arguments
     ]
     candidates = [overload for overload in registry.overloads_of(name) if overload in KERNELS]
     for overload in sorted(candidates, key=lambda candidate: len(_types(candidate))):
@@ -48,7 +49,7 @@ def _numbers_in(scalars: Tensor) -> list[Any]:
 
 def _dispatched(element: OpOverload) -> Callable[..., Tensor]:
     """Leaves a row to torch, since one list may hold tensors of several devices."""
-    parameters = element._schema.arguments
+    parameters = private.schema(element).arguments
 
     def dispatched(*values: Any) -> Tensor:
         pairs = zip(parameters, values, strict=False)
@@ -59,24 +60,19 @@ def _dispatched(element: OpOverload) -> Callable[..., Tensor]:
 
 
 def _declare(foreach: OpOverload, element: OpOverload, single: Planned) -> None:
-    run, parameters = listwise(single, _dispatched(element)), foreach._schema.arguments
-    is_in_place, unpacks = foreach._schema.is_mutable, _holds_numbers(parameters[-1])
+    unpacks = _holds_numbers(private.schema(foreach).arguments[-1])
     takes_lone_tensor = "Tensor" in _types(foreach) and not unpacks
 
-    def kernel(*arguments: Any, **keywords: Any) -> list[Tensor] | None:
-        if unpacks:
-            arguments = (*arguments[:-1], _numbers_in(arguments[-1]))
-        if takes_lone_tensor and (lone := arguments[1]).dim():
+    def columns(*arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        if takes_lone_tensor and isinstance(lone := arguments[1], Tensor) and lone.dim():
             raise RuntimeError(
                 f"scalar tensor expected to be 0 dim but it has {lone.dim()} dimensions and {lone.numel()} elements."
             )
-        results = run(*arguments, *keywords.values())
-        if not is_in_place:
-            return results
-        torch.autograd.graph.increment_version(arguments[0])  # torch leaves this to the kernels of these operators
-        return None
+        return *arguments, *keywords.values()
 
-    registry.declare(foreach, kernel)
+    changed = (lambda tensors, *arguments, **keywords: tensors) if private.schema(foreach).is_mutable else None
+    run = listwise(single, changed, columns, _dispatched(element))
+    registry.declare(foreach, (lambda *arguments: run(*arguments[:-1], _numbers_in(arguments[-1]))) if unpacks else run)
 
 
 @planned()

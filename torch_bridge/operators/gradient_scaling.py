@@ -35,7 +35,7 @@ def _unscale(plan: Planner, gradient: Tensor, inverse_scale: Tensor) -> None:
     plan.map(lambda value, factor: value * factor.cast(value.dtype), gradient, gradient, inverse_scale.view(()))
 
 
-_unscale_all = listwise(_unscale)
+_unscale_all = listwise(_unscale, changed=lambda tensors, inverse_scale: tensors)
 
 
 def _check_and_unscale(tensors: list[Tensor], found_inf: Tensor, inverse_scale: Tensor) -> None:
@@ -43,7 +43,6 @@ def _check_and_unscale(tensors: list[Tensor], found_inf: Tensor, inverse_scale: 
     _check_single("inv_scale", inverse_scale, torch.float32)
     _find_overflow(tensors, found_inf)
     _unscale_all(tensors, inverse_scale)
-    torch.autograd.graph.increment_version(tensors)
 
 
 registry.declare(aten._amp_foreach_non_finite_check_and_unscale_.default, _check_and_unscale)

@@ -16,6 +16,7 @@ from torch_bridge.dispatch import (
     broadcast_shape,
     composite,
     elementwise_strides,
+    example_of,
     on_cpu,
     planned,
     strides_like,
@@ -89,7 +90,7 @@ def smooth_l1_loss(
         gap = abs(x - target)
         return where(gap < beta, 0.5 * gap * gap / beta, gap - 0.5 * beta)
 
-    plan.check(_check_beta, beta)
+    _check_beta(example_of(beta))
     return _forward(plan, loss, [x, target, beta], reduction, on_cpu(aten.smooth_l1_loss.default, x, target).dtype)
 
 
@@ -116,7 +117,7 @@ def huber_loss(plan: Planner, x: Tensor, target: Tensor, reduction: int = MEAN, 
         gap = abs(x - target)
         return where(gap < delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta))
 
-    plan.check(_check_delta, delta)
+    _check_delta(example_of(delta))
     dtype = on_cpu(aten.huber_loss.default, x, target).dtype
     return _forward(plan, loss, [x, target, delta], reduction, dtype, like_input=True)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from clgen.ir.expressions import Expression, accumulated, apply, where
 from clgen.kernels.gemm import GemmProblem
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, aten, on_cpu, operand, planned
 from torch_bridge.operators import precision

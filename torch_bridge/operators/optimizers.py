@@ -2,14 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from clgen.ir.expressions import Expression, apply, where
+from torch_bridge.compat import private
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, Scalar, computed, listwise, planned, registry
 
@@ -132,25 +130,20 @@ def _sgd(
 
 
 def _declare(name: str, single: Any, ends_with_steps: bool) -> None:
-    run = listwise(single)
-    for overload in registry.overloads_of(name):
-        keyword_names = [argument.name for argument in overload._schema.arguments if argument.kwarg_only]
-        registry.declare(overload, _stepping(run, keyword_names, ends_with_steps))
+    overloads = registry.overloads_of(name)
+    options = [argument.name for argument in private.schema(overloads[0]).arguments if argument.kwarg_only]
 
-
-def _stepping(run: Callable[..., Any], keyword_names: Sequence[str], ends_with_steps: bool) -> registry.Kernel:
-    def step(parameters: list[Tensor], *lists: list[Tensor], **keywords: Any) -> None:
+    def columns(*lists: list[Tensor], **keywords: Any) -> list[Any]:
         # A kind of state that the options do not need comes as an empty list.
-        others: list[Any] = [tensors or None for tensors in lists]
-        if ends_with_steps and any(map(attrgetter("is_cpu"), lists[-1])):
-            counts = list(map(Tensor.item, lists[-1]))
-            others[-1] = counts[0] if counts == counts[:1] * len(parameters) else counts
-        run(parameters, *others, *map(keywords.get, keyword_names))
+        return [*(tensors or None for tensors in lists), *map(keywords.get, options)]
+
+    def changed(parameters: list[Tensor], *lists: list[Tensor], **keywords: Any) -> list[Tensor]:
         gradients, *states = lists[:-1] if ends_with_steps else lists
         unscaled = [] if keywords.get("grad_scale") is None else gradients
-        torch.autograd.graph.increment_version([*parameters, *unscaled, *itertools.chain(*states)])
+        return [*parameters, *unscaled, *itertools.chain(*states)]
 
-    return step
+    for overload in overloads:
+        registry.declare(overload, listwise(single, changed, columns))
 
 
 _declare("_fused_adam_", _adam(decouples=False), ends_with_steps=True)

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch._C import Generator
-from torch._ops import OpOverload
+from torch import Generator, Tensor
 
 from clgen.ir import dtypes
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression
 from clgen.ir.expressions import random_distributions as distributions
 from clgen.kernels.random import DRAW, RandomProblem
+from torch_bridge.compat import private
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.device.generators import next_draw
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import (
@@ -36,7 +36,7 @@ _INT64_LOWEST = -(2**63)
 _trial_generator = Generator()  # checking arguments must not advance the user's CPU generator
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1024, typed=True)
 def check_on_cpu(overload: OpOverload, dtype: torch.dtype, *parameters: float | None) -> None:
     """Raises what the CPU's in-place operator raises for this dtype and these parameters."""
     on_cpu(overload, torch.empty(1, dtype=dtype, device="meta"), *parameters, generator=_trial_generator)
@@ -55,7 +55,7 @@ def store(plan: Planner, outputs: Sequence[Tensor], expressions: Sequence[Expres
     plan.run(problem, leaves.tensors, outputs, leaves.scalars)
 
 
-@planned(scalars=("draw", "parameters"))
+@planned(scalars=("parameters",), words=("draw",))
 def _fill(
     plan: Planner,
     out: Tensor,
@@ -73,7 +73,7 @@ def _fill(
 
 
 def _declare_fill(overload: OpOverload, distribution: Distribution, parameter_dtype: DType | None = None) -> None:
-    defaults = [argument.default_value for argument in overload._schema.arguments[1:-1]]
+    defaults = [argument.default_value for argument in private.schema(overload).arguments[1:-1]]
 
     @composite(overload)
     def fill(out: Tensor, *given: float, generator: Generator | None = None) -> Any:
@@ -109,7 +109,7 @@ def normal(mean: Tensor | float, std: Tensor | float = 1.0, *, generator: Genera
     return _normal(mean, std, dtype, next_draw(generator))
 
 
-@planned(scalars=("mean", "std", "draw"))
+@planned(scalars=("mean", "std"), words=("draw",))
 def _normal(
     plan: Planner, mean: Tensor | Scalar, std: Tensor | Scalar, dtype: torch.dtype, draw: Sequence[Scalar]
 ) -> Tensor:
@@ -158,7 +158,7 @@ def _fill_integers(out: Tensor, low_and_count: tuple[int, int], generator: Gener
     return _fill(out, distributions.integers, next_draw(generator), low_and_count, dtypes.uint64)
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1024, typed=True)
 def _integer_range(dtype: torch.dtype, low: int, high: int | None) -> tuple[int, int]:
     """The first value and the number of values, modulo 2**64."""
     check_on_cpu(getattr(aten.random_, "from"), dtype, low, high)

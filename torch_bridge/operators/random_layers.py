@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch._C import Generator
+from torch import Generator, Tensor
 
 from clgen.ir import dtypes
 from clgen.ir.expressions import random_distributions as distributions
@@ -20,6 +19,7 @@ from torch_bridge.dispatch import (
     aten,
     broadcast_shape,
     composite,
+    computed,
     declare_out,
     deliver,
     elementwise_strides,
@@ -30,17 +30,15 @@ from torch_bridge.operators.checks import check_dropout, check_floating
 from torch_bridge.operators.random import leaves_after, store
 
 
-@composite(aten.native_dropout.default)
-def native_dropout(x: Tensor, p: float, train: bool | None) -> Any:
-    if train is False:
-        return x.clone(), torch.ones_like(x, dtype=torch.bool)
-    check_dropout(p)
-    return _dropout(x, 1.0 - p, 0.0 if p == 1 else 1 / (1 - p), next_draw())
+def _without_dropout(x: Tensor, p: float, train: bool | None) -> Any:
+    return (x.clone(), torch.ones_like(x, dtype=torch.bool)) if train is False else NotImplemented
 
 
-@planned(scalars=("keep", "scale", "draw"))
-def _dropout(plan: Planner, x: Tensor, keep: Scalar, scale: Scalar, draw: Sequence[Scalar]) -> tuple[Tensor, Tensor]:
-    leaves, dtype = leaves_after(draw), dtype_of(x.dtype)
+@planned(aten.native_dropout.default, scalars=("p",), before=_without_dropout)
+def native_dropout(plan: Planner, x: Tensor, p: Scalar, train: bool | None) -> tuple[Tensor, Tensor]:
+    check_dropout(p.example)
+    keep, scale = computed(lambda p: 1.0 - p, p), computed(lambda p: 0.0 if p == 1 else 1 / (1 - p), p)
+    leaves, dtype = leaves_after(plan.draw()), dtype_of(x.dtype)
     if not dtype.is_inexact:
         raise RuntimeError(f"result type Float can't be cast to the desired output type {x.dtype}")
     # The mask lies in memory as the input does, as on CUDA, so that both passes move whole vectors.
@@ -93,7 +91,7 @@ def rrelu_with_noise_(x: Tensor, *arguments: Any) -> Tensor:
     return deliver(rrelu_with_noise(x, *arguments), x)
 
 
-@planned(scalars=("bounds", "draw"))
+@planned(scalars=("bounds",), words=("draw",))
 def _rrelu(plan: Planner, x: Tensor, noise: Tensor, bounds: Sequence[Scalar], draw: Sequence[Scalar]) -> Tensor:
     result, leaves, dtype = plan.empty(x.shape, x.dtype), leaves_after(draw), dtype_of(x.dtype)
     value = leaves.read(x)

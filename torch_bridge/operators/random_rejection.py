@@ -6,8 +6,7 @@ All elements propose at once, until each has had a proposal accepted. Only that 
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
-from torch._C import Generator
+from torch import Generator, Tensor
 
 from torch_bridge.device import state
 from torch_bridge.dispatch import aten, composite

@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
+from clgen.ir.device_info import format_bytes
 from clgen.runtime import Device, TracedLaunch, TracedTransfer
-from clgen.runtime.memory import format_bytes
-from torch_bridge.compat import library
+from torch_bridge.compat import library, private
 from torch_bridge.profiling.records import DeviceActivity, HostActivity, parse_label
 
 _NOTE = "clgen note "
@@ -27,21 +27,21 @@ Traced = TracedLaunch | TracedTransfer
 @contextlib.contextmanager
 def collect(device: Device, on_device: list[DeviceActivity], on_host: list[HostActivity]) -> Iterator[None]:
     """Fills the two lists when the block ends, even by an exception."""
-    if torch.autograd._profiler_enabled():
+    if private.is_profiling():
         raise RuntimeError("torch.ocl.profile cannot start while another profile or torch.profiler is running")
     notes: dict[str, tuple[float, Sequence[Traced]]] = {}
     numbers = itertools.count()
 
     def leave_note(done: Sequence[Traced]) -> None:
         name = f"{_NOTE}{next(numbers)}"
-        with torch._C._profiler._RecordFunctionFast(name):
+        with private.record_function(name):
             notes[name] = time.perf_counter_ns() / 1000, done
 
     recorder = torch.autograd.profiler.profile(use_kineto=True)
     recorder.__enter__()
     try:
         leave_note(())
-        with device.listen(leave_note):
+        with device.queue.listen(leave_note):
             yield
     finally:
         recorder.__exit__(None, None, None)

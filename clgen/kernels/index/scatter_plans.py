@@ -3,24 +3,51 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
 from clgen.ir.expressions.table import OPERATORS
-from clgen.ir.layout import Axis, ceil_div, count, merge_axes, next_power_of_two
+from clgen.ir.layout import Axis, Operand, ceil_div, count, merge_axes, next_power_of_two
 from clgen.ir.plan import Launch, Plan
 from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.index.indexed import Indexed
 from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Settings
 from clgen.kernels.views import View
-
-if TYPE_CHECKING:
-    from clgen.kernels.index.scatter import ScatterProblem
 
 # Each reduction's element operator, whose name is also numpy's.
 COMBINERS = {"sum": "add", "mean": "add", "prod": "multiply", "amin": "minimum", "amax": "maximum"}
 STEPS_PER_LAUNCH = 2**14
 _LONGEST_UNCHUNKED_RUN = 256
+
+
+class Scatter(Protocol):
+    """What is planned from. `ScatterProblem` explains it."""
+
+    @property
+    def table(self) -> Operand: ...
+
+    @property
+    def indices(self) -> tuple[Operand, ...]: ...
+
+    @property
+    def source(self) -> Operand | None: ...
+
+    @property
+    def inputs(self) -> tuple[Operand, ...]: ...
+
+    @property
+    def scalars(self) -> tuple[DType, ...]: ...
+
+    @property
+    def indexed(self) -> Indexed: ...
+
+    @property
+    def reduction(self) -> str: ...
+
+    @property
+    def flops(self) -> int: ...
 
 
 class ScatterPlanner:
@@ -30,7 +57,7 @@ class ScatterPlanner:
     their order. Along `segments` the table and the indices both move, and along `rows` only the table does.
     """
 
-    def __init__(self, problem: "ScatterProblem") -> None:
+    def __init__(self, problem: Scatter) -> None:
         self.problem, self.indexed = problem, problem.indexed
         self.axes = self.indexed.axes({"source": problem.source} if problem.source else {})
         self.apart = [axis for axis in self.axes if axis.stride("table")]

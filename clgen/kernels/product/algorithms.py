@@ -5,7 +5,7 @@ from dataclasses import replace
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Axis
 from clgen.ir.plan import Plan
-from clgen.kernels.product import matrix, matrix_vector, packed, tiled
+from clgen.kernels.product import matrix, matrix_vector, packed, tiled, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.space import Grid, Settings
 
@@ -29,13 +29,13 @@ def default(product: Contraction, device: DeviceInfo) -> Settings:
     """Of a few proven tiles, the one with the least time lost to padding and to idle compute units."""
     if settings := matrix_vector.default(product, device):
         return settings
-    candidates = [pair for algorithm in (tiled, matrix, packed) for pair in algorithm.candidates(product, device)]
-    return min(candidates, key=lambda pair: pair[0])[1]
+    candidates = [each for algorithm in (tiled, matrix, packed) for each in algorithm.candidates(product, device)]
+    return tiles.cheapest(candidates, product, device)
 
 
 def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
     if not product.sizes[3] and settings["algorithm"] == "matrix":
         # Three of a strided 1×1 convolution's four phases have no terms. A lighter kernel stores them, in one build.
         product = replace(product, depth=[Axis(0, {})], windows=())
-        settings = min(tiled.candidates(product, device), key=lambda pair: pair[0])[1]
+        settings = tiles.cheapest(tiled.candidates(product, device), product, device)
     return _PLANS[str(settings["algorithm"])](product, settings, device)

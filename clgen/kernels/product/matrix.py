@@ -113,8 +113,8 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     return [Grid(knobs, lambda settings: Teams.of(settings).fits())]
 
 
-def candidates(product: Contraction, device: DeviceInfo) -> list[tuple[float, Settings]]:
-    """Proven settings, each with its `Tile.cost`. The rates are from an H200."""
+def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate]:
+    """The rates are from an H200."""
     if not (name := arithmetic(product, device)):
         return []
     product = product.for_tiles()
@@ -126,7 +126,7 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tuple[float, Se
     else:
         rates = {(2, 1, 128, 3, 1): 4.0, (1, 1, 128, 3, 2): 2.5, (1, 1, 64, 3, 3): 2.0}
     options = ((Teams(name, *knobs), rate) for knobs, rate in rates.items())
-    return [(teams.tile.cost(product, device, rate), teams.settings()) for teams, rate in options]
+    return [tiles.Candidate(teams.settings(), teams.tile, rate) for teams, rate in options]
 
 
 def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:

@@ -9,6 +9,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.layout import ceil_div
 from clgen.ir.plan import Plan
+from clgen.ir.symbolic import opaque
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results, tiled, tiles
 from clgen.kernels.product.contraction import Contraction
@@ -47,23 +48,31 @@ class Blocking:
             and elements * dtype.itemsize <= device.local_memory
         )
 
-    def cheapest_tile(self, product: Contraction, device: DeviceInfo) -> tuple[float, tiles.Tile]:
-        """Large tiles pack less, and small ones share the work more evenly. Returns the `Tile.cost` too."""
+    def tile(self, rows: int, columns: int) -> tiles.Tile:
+        return tiles.Tile(rows, columns, self.block_depth, 1, self.groups_per_unit, overhead=8)
 
-        def extents(size: int, step: int, largest: int) -> list[int]:
-            counts = {ceil_div(size, extent) for extent in range(step, largest + 1, step)}
-            return sorted({ceil_div(size, count * step) * step for count in counts}) if size else [step]
+    def cheapest_tile(self, product: Contraction, device: DeviceInfo) -> tiles.Tile:
+        return self.tile(*_cheapest_sides(self, tiles.Work.of(product, device), device))
 
-        def cost(tile: tiles.Tile) -> float:
-            return tile.cost(product, device, _RATE / (1 + _PACKING_COST * (1 / tile.rows + 1 / tile.columns)))
 
-        choices = [
-            tiles.Tile(rows, columns, self.block_depth, 1, self.groups_per_unit, overhead=8)
-            for rows in extents(product.sizes[1], self.register_rows, self.block_rows)
-            for columns in extents(product.sizes[2], self.panel_columns, self.block_columns)
-        ]
-        best = min(choices, key=cost)
-        return cost(best), best
+def _rate(rows: int, columns: int) -> float:
+    return _RATE / (1 + _PACKING_COST * (1 / rows + 1 / columns))
+
+
+@opaque
+def _cheapest_sides(blocking: Blocking, work: tiles.Work, device: DeviceInfo) -> tuple[int, int]:
+    """Large tiles pack less, and small ones share the work more evenly."""
+
+    def extents(size: int, step: int, largest: int) -> list[int]:
+        counts = {ceil_div(size, extent) for extent in range(step, largest + 1, step)}
+        return sorted({ceil_div(size, count * step) * step for count in counts}) if size else [step]
+
+    choices = [
+        (rows, columns)
+        for rows in extents(work.rows, blocking.register_rows, blocking.block_rows)
+        for columns in extents(work.columns, blocking.panel_columns, blocking.block_columns)
+    ]
+    return min(choices, key=lambda sides: blocking.tile(*sides).cost(work, device, _rate(*sides)))
 
 
 def _serves(product: Contraction, device: DeviceInfo) -> bool:
@@ -92,8 +101,8 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     return [Grid(knobs, lambda settings: Blocking.of(settings).fits(dtype, device))]
 
 
-def candidates(product: Contraction, device: DeviceInfo) -> list[tuple[float, Settings]]:
-    """The largest proven blocks that fit, with their `Tile.cost`."""
+def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate]:
+    """The largest proven blocks that fit."""
     if not _serves(product, device) or math.prod(product.sizes) <= tiled.SMALL_ON_CPU:
         return []
     dtype, vector_bytes = product.accumulator, 4 * register_floats(device)
@@ -101,12 +110,13 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tuple[float, Se
     registers = (vector_bytes // dtype.itemsize, 6, 4 if vector_bytes == 64 else 2)
     blocks = ((192, 256, 64), (96, 192, 64), (96, 128, 64), (48, 64, 32))
     blocking = next(each for block in blocks if (each := Blocking(*registers, *block, 1)).fits(dtype, device))
-    return [(blocking.cheapest_tile(product.for_tiles(), device)[0], {"algorithm": "packed", **vars(blocking)})]
+    tile = blocking.cheapest_tile(product, device)
+    return [tiles.Candidate({"algorithm": "packed", **vars(blocking)}, tile, _rate(tile.rows, tile.columns))]
 
 
 def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
     blocking = Blocking.of(settings)
-    _, tile = blocking.cheapest_tile(product.for_tiles(), device)
+    tile = blocking.cheapest_tile(product, device)
 
     def context_of(kernel: KernelBuilder, product: Contraction) -> dict[str, Any]:
         kernel.size("tile_rows", tile.rows)

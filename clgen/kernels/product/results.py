@@ -11,6 +11,7 @@ from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, accumulated, generate
 from clgen.ir.layout import Axis, Operand, ceil_div, count, dense_strides
 from clgen.ir.plan import Launch, Plan
+from clgen.ir.symbolic import largest
 from clgen.kernels import vectors
 from clgen.kernels.builder import KernelBuilder, Walk
 from clgen.kernels.product.contraction import Contraction, as_seen_by
@@ -87,7 +88,7 @@ def partial_count(product: Contraction) -> int:
 
 def most_splits(product: Contraction, device: DeviceInfo) -> int:
     """As many as fit the largest buffer, and keep the scratch memory modest."""
-    return max(min(device.max_buffer, 2**28) // (partial_count(product) * product.accumulator.itemsize), 1)
+    return largest(min(device.max_buffer, 2**28) // ((partial_count(product) or 1) * product.accumulator.itemsize), 1)
 
 
 def finished(launch: Launch, product: Contraction, splits: int, device: DeviceInfo) -> Plan:

@@ -117,8 +117,8 @@ _GPU_TILES = (
 )
 
 
-def candidates(product: Contraction, device: DeviceInfo) -> list[tuple[float, Settings]]:
-    """Proven settings that fit the device, each with its `Tile.cost`."""
+def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate]:
+    """Proven settings that fit the device."""
     product, dtype = product.for_tiles(), product.accumulator
     batch, rows, columns, depth = product.sizes
     widest = _widest_vector(dtype, device)
@@ -138,7 +138,7 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tuple[float, Se
             if math.prod(group) * math.prod(items) == 128 * 128:  # deeper steps save barriers, where they fit
                 rates[Tiling(*group, *items, 16, width, 2, patch, resident)] = 1.08 * rate
     fitting = ((tiling, rate) for tiling, rate in rates.items() if tiling.fits(dtype, device))
-    return [(tiling.tile.cost(product, device, rate), tiling.settings()) for tiling, rate in fitting]
+    return [tiles.Candidate(tiling.settings(), tiling.tile, rate) for tiling, rate in fitting]
 
 
 def layout(product: Contraction) -> str:

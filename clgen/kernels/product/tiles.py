@@ -1,22 +1,38 @@
 """What every tiled product shares: how tiles cover the output, how the depth is split, and the launch around them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Axis, ceil_div, dividing_width
 from clgen.ir.plan import Plan
+from clgen.ir.symbolic import opaque
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results
 from clgen.kernels.product.contraction import Contraction, as_seen_by, inside
+from clgen.kernels.space import Settings
 
 # One work-item's loop over the depth stays below this many tiles, which also bounds the rounding error's growth.
 _MOST_STEPS = 4096
 _PARTIALS_OVERHEAD = 64  # as `Tile.overhead`, for the way of partial sums to memory and back
 _MORE_SPLITS = 8  # how many counts are tried beyond the one that fills the device
 _WORTH_SPLITTING = 0.94  # each further split must bring the estimate down to this share
+
+
+class Work(NamedTuple):
+    """All that the choice of a tile and of its splits depends on."""
+
+    batch: int
+    rows: int
+    columns: int
+    depth: int
+    most_splits: int
+
+    @classmethod
+    def of(cls, product: Contraction, device: DeviceInfo) -> "Work":
+        return cls(*product.for_tiles().sizes, results.most_splits(product, device))
 
 
 @dataclass(frozen=True)
@@ -31,17 +47,16 @@ class Tile:
     peak: float = 1  # what its instructions can reach, in multiples of the portable kernel's peak rate
     overhead: int = 32  # the depth, at the portable kernel's peak rate, that its first loads and its stores cost
 
-    def count(self, product: Contraction) -> int:
-        batch, rows, columns, _ = product.sizes
-        return batch * ceil_div(rows, self.rows) * ceil_div(columns, self.columns)
+    def count(self, work: Work) -> int:
+        return work.batch * ceil_div(work.rows, self.rows) * ceil_div(work.columns, self.columns)
 
-    def splits(self, product: Contraction, device: DeviceInfo) -> tuple[int, int]:
+    def splits(self, work: Work, device: DeviceInfo) -> tuple[int, int]:
         """Into how many parts the depth is cut, and the length of each.
 
         A few more parts than fill the device can even out the last wave: 144 tiles keep 132 units as long as 264 do.
         """
-        steps = max(ceil_div(product.sizes[3], self.depth), 1)
-        tiles, most = self.count(product), results.most_splits(product, device)
+        steps = max(ceil_div(work.depth, self.depth), 1)
+        tiles, most = self.count(work), work.most_splits
 
         def cut(wanted: int) -> tuple[int, int]:
             steps_each = ceil_div(steps, min(max(min(wanted, steps // 4), ceil_div(steps, _MOST_STEPS)), most))
@@ -49,26 +64,54 @@ class Tile:
 
         filling = self.groups_per_unit * device.compute_units // tiles
         best = cut(filling)
-        for more in range(_MORE_SPLITS if self.groups_per_unit and not device.is_cpu else 0):
-            other = cut(filling + 1 + more)
-            now, then = (self._time(tiles, *parts, device, self.peak) for parts in (best, other))
-            best = other if then < _WORTH_SPLITTING * now else best
+        if self.groups_per_unit and not device.is_cpu:
+            least = self._time(tiles, *best, device, self.peak)
+            for wanted in range(filling + 1, min(filling + _MORE_SPLITS, steps // 4) + 1):
+                other = cut(wanted)
+                if (time := self._time(tiles, *other, device, self.peak)) < _WORTH_SPLITTING * least:
+                    best, least = other, time
         return best
 
-    def cost(self, product: Contraction, device: DeviceInfo, rate: float) -> float:
+    def cost(self, work: Work, device: DeviceInfo, rate: float) -> float:
         """The busiest compute unit's time, padding included, in multiply-adds at the portable kernel's peak rate.
 
         `rate` is this tile's share of that peak.
         """
-        if not (tiles := self.count(product)):
+        if not (tiles := self.count(work)):
             return 0.0
-        return self.rows * self.columns * self._time(tiles, *self.splits(product, device), device, rate)
+        return self.rows * self.columns * self._time(tiles, *self.splits(work, device), device, rate)
 
     def _time(self, tiles: int, splits: int, length: int, device: DeviceInfo, rate: float) -> float:
         # A unit needs several warps to hide latency.
         fewest = 1 if device.is_cpu else 256 // self.group_size
         waves = max(ceil_div(tiles * splits, device.compute_units), fewest)
         return waves * (length / rate + self.overhead + (0 if splits == 1 else _PARTIALS_OVERHEAD))
+
+
+class Candidate(NamedTuple):
+    """Proven settings, and the share of the portable kernel's peak rate that their tile reaches."""
+
+    settings: Settings
+    tile: Tile
+    rate: float
+
+
+def cheapest(candidates: Sequence[Candidate], product: Contraction, device: DeviceInfo) -> Settings:
+    rated = tuple((each.tile, each.rate) for each in candidates)
+    return candidates[_cheapest(rated, Work.of(product, device), device)].settings
+
+
+@opaque
+def _cheapest(rated: Sequence[tuple[Tile, float]], work: Work, device: DeviceInfo) -> int:
+    """The fastest come first, and those that would lose even with no padding and no idle unit are passed over."""
+    best, ideal = (math.inf, 0), math.prod(work[:4]) / device.compute_units
+    for at, (tile, rate) in sorted(enumerate(rated), key=lambda each: -each[1][1]):
+        if ideal / rate <= best[0]:
+            best = min(best, (tile.cost(work, device, rate), at))
+    return best[1]
+
+
+_splits = opaque(Tile.splits)
 
 
 def plan(
@@ -84,7 +127,7 @@ def plan(
     batch, rows, columns, depth = product.sizes
     if not batch * rows * columns:
         return Plan()
-    splits, split_depth = tile.splits(product, device)
+    splits, split_depth = _splits(tile, Work.of(product, device), device)
     written = [results.PARTIALS] if splits > 1 else product.results
     views = ["left", "right", *(product.results if splits == 1 else ())]
     kernel = product.builder(name, device, views, batch * rows * columns * splits)

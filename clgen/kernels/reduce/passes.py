@@ -2,23 +2,52 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
+from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, walk
-from clgen.ir.layout import Axis, Operand, ceil_div, count, dense_strides
+from clgen.ir.layout import Axis, Operand, Shape, ceil_div, count, dense_strides
 from clgen.ir.plan import Launch, Plan
 from clgen.kernels import counters
 from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.reduce.reducers import Accumulator
 from clgen.kernels.reduce.schedule import CHAIN, Loops, Schedule, schedule
 from clgen.kernels.space import Settings
 from clgen.kernels.views import View
 
-if TYPE_CHECKING:
-    from clgen.kernels.reduce.problem import ReduceProblem
-
 Slots = Mapping[str, tuple[int, Operand]]  # by the name of the view
+
+
+class Reduction(Protocol):
+    """What is planned from. `ReduceProblem` explains it."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def operands(self) -> Mapping[str, Operand]: ...
+
+    @property
+    def outputs(self) -> tuple[Operand, ...]: ...
+
+    @property
+    def scalars(self) -> tuple[DType, ...]: ...
+
+    @property
+    def epilogues(self) -> tuple[Expression, ...]: ...
+
+    @property
+    def all_counters(self) -> tuple[Shape, ...]: ...
+
+    @property
+    def accumulator(self) -> Accumulator: ...
+
+    @property
+    def loops(self) -> Loops: ...
+
+    def divisor(self, reduction: int) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -31,7 +60,7 @@ class Pass:
     settings: Settings
 
 
-def plan(problem: "ReduceProblem", settings: Settings, device: DeviceInfo) -> Plan:
+def plan(problem: Reduction, settings: Settings, device: DeviceInfo) -> Plan:
     if not count(problem.loops.kept):
         return Plan()
     slots = {name: (slot, operand) for slot, (name, operand) in enumerate(problem.operands.items())}
@@ -54,7 +83,7 @@ def _views(
     return [str(node.leaf_name) for node in walk(expressions) if node.operator in kinds]
 
 
-def _following(problem: "ReduceProblem", current: Pass, splits: int, scratch_in_use: int) -> Pass:
+def _following(problem: Reduction, current: Pass, splits: int, scratch_in_use: int) -> Pass:
     """The pass over `current`'s partial states. They lie in one scratch buffer a field, in the same form."""
     kept, stored = current.loops.kept, problem.accumulator.stored
     layout = Operand.dense(stored[0].dtype, (count(kept), splits), (0, 1) if current.loops.is_inner else (1, 0))
@@ -70,9 +99,7 @@ def _following(problem: "ReduceProblem", current: Pass, splits: int, scratch_in_
     return Pass(loops, stored, {**current.slots, **partials}, settings)
 
 
-def _launch(
-    problem: "ReduceProblem", current: Pass, shares: Schedule, following: Pass | None, device: DeviceInfo
-) -> Launch:
+def _launch(problem: Reduction, current: Pass, shares: Schedule, following: Pass | None, device: DeviceInfo) -> Launch:
     loops, settings, width = current.loops, current.settings, shares.width
     group_size, generic = int(settings["group_size"]), settings["indexing"] == "generic"
     kept, reduced = loops.in_steps_of(width)

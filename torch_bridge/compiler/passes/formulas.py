@@ -9,7 +9,7 @@ from clgen.ir.expressions import Expression, element, substitute, walk
 from clgen.ir.layout import Shape, dense_strides
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.random import RandomProblem
-from clgen.runtime.replay import Variable
+from clgen.runtime.commands import Variable
 from torch_bridge.compiler.passes.index_maps import IndexMap, follow
 from torch_bridge.compiler.steps import Access, Step
 

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_bridge.dispatch import Planner, aten, broadcast_shape, composite, elementwise_strides, planned
+from torch_bridge.compat import private
+from torch_bridge.dispatch import Planner, aten, broadcast_shape, elementwise_strides, planned
 from torch_bridge.operators.indexing import steps
 
 Indices = Sequence[Tensor | None]
@@ -67,13 +68,16 @@ def _arrange(x: Tensor, indices: Indices) -> tuple[Tensor, list[Tensor], tuple[i
     return table, aligned, (*(x.size(dim) for dim in before), *picked, *(x.size(dim) for dim in after))
 
 
-@composite(aten.index.Tensor)
-def index(x: Tensor, indices: Indices) -> Tensor:
-    return _index(x, _as_positions(x, indices))
+def _are_positions(x: Tensor, indices: Indices) -> bool:
+    return all(index is None or not (x.is_cpu or index.is_cpu or index.dtype in _MASKS) for index in indices)
 
 
-@planned()
-def _index(plan: Planner, x: Tensor, indices: Indices) -> Tensor:
+def _index_otherwise(x: Tensor, indices: Indices) -> Any:
+    return NotImplemented if _are_positions(x, indices) else index(x, _as_positions(x, indices))
+
+
+@planned(aten.index.Tensor, before=_index_otherwise)
+def index(plan: Planner, x: Tensor, indices: Indices) -> Tensor:
     table, positions, shape = _arrange(x, indices)
     strides = None
     if table.numel():
@@ -83,25 +87,28 @@ def _index(plan: Planner, x: Tensor, indices: Indices) -> Tensor:
     return result
 
 
-@composite(aten._index_put_impl_.default)
-def index_put_(x: Tensor, indices: Indices, values: Tensor, accumulate: bool = False, unsafe: bool = False) -> Tensor:
+def _index_put_otherwise(x: Tensor, indices: Indices, values: Tensor, *options: bool) -> Any:
     if values.dtype != x.dtype:
         raise RuntimeError(
             "Index put requires the source and destination dtypes match, "
             f"got {x.dtype} for the destination and {values.dtype} for the source."
         )
-    *skipped, mask = indices or [None]
+    if _are_positions(x, indices):
+        return NotImplemented
+    *skipped, mask = indices
     is_one_mask = mask is not None and mask.dtype == torch.bool and all(index is None for index in skipped)
-    if mask is not None and is_one_mask and not values.dim() and not accumulate and not x.is_cpu:
+    if mask is not None and is_one_mask and not values.dim() and not any(options[:1]) and not x.is_cpu:
         # Counting the mask's elements would wait for the device.
         _check_mask(x, mask, len(skipped))
         return x.masked_fill_(mask.to(x.device)[(..., *[None] * (x.dim() - len(skipped) - mask.dim()))], values)
-    return _index_put(x, _as_positions(x, indices), values, accumulate, torch.are_deterministic_algorithms_enabled())
+    return index_put_(x, _as_positions(x, indices), values, *options)
 
 
-@planned(scalars=("values",))
-def _index_put(
-    plan: Planner, x: Tensor, indices: Indices, values: Any, accumulate: bool, deterministic: bool
+@planned(
+    aten._index_put_impl_.default, scalars=("values",), setting=private.is_deterministic, before=_index_put_otherwise
+)
+def index_put_(
+    plan: Planner, x: Tensor, indices: Indices, values: Any, accumulate: bool = False, unsafe: bool = False
 ) -> Tensor:
     table, positions, shape = _arrange(x, indices)
     if isinstance(values, Tensor):
@@ -114,6 +121,10 @@ def _index_put(
             )
     for position in positions:
         plan.keep_apart(x, position)
-    options = {"reduction": "sum" if accumulate else "store", "wraps": True, "deterministic": deterministic}
+    options = {
+        "reduction": "sum" if accumulate else "store",
+        "wraps": True,
+        "deterministic": private.is_deterministic(),
+    }
     steps.scatter(plan, "index_put_", table, positions, shape, values, **options)
     return x

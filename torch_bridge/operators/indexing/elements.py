@@ -71,7 +71,7 @@ def _scatter(
         _check_index(name, index, source, "src")
         source = source.as_strided(index.shape, source.stride())
     else:
-        check_fits(plan, source, x.dtype)
+        check_fits(source, x.dtype)
     table = table_along(at_least_1d(result), dim, index.shape)
     steps.scatter(plan, name, table, [index], index.shape, source, deterministic=update.deterministic, **options)
     return result

@@ -97,7 +97,7 @@ def index_fill(plan: Planner, update: Update, x: Tensor, dim: int, index: Tensor
     if index.dim() > 1:
         raise RuntimeError("Index has to be a vector/scalar")
     if not is_tensor:
-        check_fits(plan, value, x.dtype)
+        check_fits(value, x.dtype)
     else:
         # The value may be an element of `x`, so it is read before anything is written.
         value = plan.copy(plan.empty((), x.dtype), value)

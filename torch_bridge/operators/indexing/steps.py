@@ -1,5 +1,6 @@
 """The steps and checks that indexing operators are made of."""
 
+import inspect
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -7,10 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from clgen.kernels.index import GatherProblem, ScatterProblem
-from torch_bridge.dispatch import Planner, composite, operand, planned
+from torch_bridge.compat import private
+from torch_bridge.compat.private import OpOverload
+from torch_bridge.dispatch import Planner, operand, planned
 from torch_bridge.dispatch.registry import out_names, variants
 
 
@@ -87,15 +89,15 @@ def updating(*overloads: OpOverload, scalars: Collection[str] = ()) -> Callable[
     """Declares all forms of functional `overloads` from a planner that takes an `Update` before their arguments."""
 
     def decorate(planner: Callable[..., Any]) -> None:
-        run = planned(scalars=scalars)(planner)
+        def declare(forms: Sequence[OpOverload], in_place: bool) -> None:
+            def form(plan: Planner, *arguments: Any, **keywords: Any) -> Any:
+                return planner(plan, Update(in_place, private.is_deterministic()), *arguments, **keywords)
 
-        def kernel(in_place: bool) -> Callable[..., Any]:
-            updates = Update(in_place, False), Update(in_place, True)
-            is_deterministic = torch.are_deterministic_algorithms_enabled
-            return lambda *arguments, **keywords: run(updates[is_deterministic()], *arguments, **keywords)
+            first, _, *others = inspect.signature(planner).parameters.values()
+            form.__name__, form.__signature__ = planner.__name__, inspect.Signature([first, *others])  # type: ignore[attr-defined]
+            planned(*forms, scalars=scalars, setting=private.is_deterministic)(form)
 
-        composite(*overloads)(kernel(in_place=False))
-        in_place = [variant for overload in overloads for variant in variants(overload) if not out_names(variant)]
-        composite(*in_place)(kernel(in_place=True))
+        declare(overloads, in_place=False)
+        declare([variant for overload in overloads for variant in variants(overload) if not out_names(variant)], True)
 
     return decorate

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from clgen.ir.expressions import counter, where
+from torch_bridge.compat import private
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.dispatch import Planner, aten, composite, on_cpu, planned
 from torch_bridge.operators.linear_algebra import steps
 from torch_bridge.operators.linear_algebra.checks import check_info, check_pivots, check_square, system_batch
@@ -80,8 +81,8 @@ def lu_solve(
 @functools.cache
 def _transposes_on_cpu(overload: OpOverload) -> bool:
     x = torch.tensor([[2.0, 1.0], [0.0, 2.0]], dtype=torch.float32, device="cpu")
-    results = overload(*[x for argument in overload._schema.arguments if not argument.kwarg_only])
-    names = [result.name for result in overload._schema.returns]
+    results = overload(*[x for argument in private.schema(overload).arguments if not argument.kwarg_only])
+    names = [result.name for result in private.schema(overload).returns]
     return not results[names.index("LU")][0, 1]
 
 

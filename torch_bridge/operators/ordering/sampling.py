@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch._C import Generator
+from torch import Generator, Tensor
 
 from clgen.ir import dtypes
 from clgen.ir.expressions import apply, constant
@@ -35,7 +34,7 @@ def randperm(n: int, *, generator: Generator | None, out: Tensor) -> Tensor:
     return out.copy_(_permutation(n, next_draw(generator)))
 
 
-@planned(scalars=("draw",))
+@planned(words=("draw",))
 def _permutation(plan: Planner, n: int, draw: Sequence[Scalar]) -> Tensor:
     """With 64-bit keys, ties are too rare to favour any order."""
     keys = plan.empty((n,), torch.int64)
@@ -76,7 +75,7 @@ def multinomial_out(weights: Tensor, *arguments: Any, generator: Generator | Non
     return deliver(multinomial(weights, *arguments, generator=generator), out)
 
 
-@planned(scalars=("draw",))
+@planned(words=("draw",))
 def _race(plan: Planner, weights: Tensor, count: int, draw: Sequence[Scalar]) -> Tensor:
     """Each category waits an exponential time at its own rate. In logarithms, no small weight rounds to zero."""
     real, leaves = distributions.precision(dtype_of(weights.dtype)), leaves_after(draw)
@@ -86,7 +85,7 @@ def _race(plan: Planner, weights: Tensor, count: int, draw: Sequence[Scalar]) ->
     return first_of(plan, scores, count, weights.dim() - 1, True)[1]
 
 
-@planned(scalars=("draw",))
+@planned(words=("draw",))
 def _with_replacement(plan: Planner, weights: Tensor, highest: Tensor, count: int, draw: Sequence[Scalar]) -> Tensor:
     """Shares are integers: totals of floats, added in parallel, could step up at a category of weight zero."""
     shares, totals = (plan.empty(weights.shape, torch.int64) for _ in range(2))

@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from clgen.kernels.rows import with_length
 from clgen.kernels.sort import SortProblem
+from torch_bridge.compat.private import OpOverload
+from torch_bridge.device.state import DEVICE_TYPE
 from torch_bridge.dispatch import (
     Planner,
     at_least_1d,
@@ -48,7 +49,7 @@ def run_starts(ordered: Tensor) -> Tensor:
 
 def _refuse_complex(name: str, x: Tensor) -> None:
     if x.is_complex():
-        raise RuntimeError(f"{name} does not support complex dtypes on {torch._C._get_privateuse1_backend_name()}")
+        raise RuntimeError(f"{name} does not support complex dtypes on {DEVICE_TYPE}")
 
 
 @planned(aten.sort.stable)

@@ -1,9 +1,7 @@
 """Activations and their gradients."""
 
 import math
-from typing import Any
 
-from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, apply, constant, where
 from torch_bridge.operators.pointwise import layouts
 from torch_bridge.operators.pointwise.comparisons import clamp
@@ -86,10 +84,6 @@ def _shrink(kept: Expression, x: Expression, width: Expression) -> Expression:
     return where((x >= -width) & (x <= width), 0, kept)
 
 
-def _is_negative(value: Any, dtype: DType) -> bool:
-    return bool(value < 0)
-
-
 ROWS = [
     Row("relu", lambda x: apply("maximum", x, 0)),
     Row("threshold", lambda x, threshold, value: where(x <= threshold, value, x)),
@@ -98,7 +92,6 @@ ROWS = [
     Row(
         "leaky_relu_backward",
         lambda gradient, x, slope, is_result: where(x > 0, gradient, gradient * slope),
-        doubtful=_is_negative,
         layout=layouts.last_first,
     ),
     Row("_prelu_kernel", lambda x, slope: where(x > 0, x, x * slope), layout=layouts.like_first),
@@ -107,11 +100,10 @@ ROWS = [
         lambda gradient, x, slope: (where(x > 0, gradient, gradient * slope), where(x > 0, 0, gradient * x)),
     ),
     Row("elu", _elu),
-    Row("elu_backward", _elu_backward, doubtful=_is_negative),
+    Row("elu_backward", _elu_backward),
     Row(
         "celu",
         lambda x, alpha: _elu(x, alpha, constant(1, x.dtype), 1 / alpha),
-        doubtful=lambda value, dtype: value == 0,
     ),
     Row("gelu", gelu),
     Row("gelu_backward", _gelu_backward),
@@ -131,7 +123,6 @@ ROWS = [
     Row(
         "hardtanh",
         clamp,
-        doubtful=lambda value, dtype: value < 0 and dtype.kind == "unsigned",
         layout=layouts.like_first,
     ),
     Row("hardtanh_backward", lambda gradient, x, lowest, highest: where((x <= lowest) | (x >= highest), 0, gradient)),
@@ -140,6 +131,6 @@ ROWS = [
     Row("hardswish", lambda x: x * clamp(x + 3, 0, 6) / 6),
     Row("hardswish_backward", _hardswish_backward),
     Row("hardshrink", lambda x, width: _shrink(x, x, width), rounded=("lambd",)),
-    Row("softshrink", lambda x, width: _shrink(x - apply("copysign", width, x), x, width), doubtful=_is_negative),
+    Row("softshrink", lambda x, width: _shrink(x - apply("copysign", width, x), x, width)),
     *(Row(name, _shrink, rounded=("lambd",)) for name in ("hardshrink_backward", "softshrink_backward")),
 ]

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from typing import Any
 
 import torch
 
@@ -22,10 +21,6 @@ def _scaled(value: Expression, factor: Expression) -> Expression:
 
 def _divide(x: Expression, y: Expression, rounding_mode: str | None = None) -> Expression:
     return apply({None: "divide", "floor": "floor_divide", "trunc": "truncating_divide"}[rounding_mode], x, y)
-
-
-def _is_integer_zero(value: Any, dtype: DType) -> bool:
-    return value == 0 and dtype.is_integer
 
 
 _POWERS = {
@@ -107,16 +102,15 @@ ROWS = [
     Row("rsub", lambda x, y, alpha: y - _scaled(x, alpha), rounded=(*_BOTH, "alpha"), layout=layouts.last_first),
     Row("_add_relu", lambda x, y, alpha: apply("maximum", x + _scaled(y, alpha), 0)),
     Row("mul", operator.mul, rounded=("self",)),
-    Row("div", _divide, rounded=("self",), doubtful=_is_integer_zero),
-    Row("floor_divide", operator.floordiv, rounded=("self",), doubtful=_is_integer_zero),
-    Row("remainder", operator.mod, rounded=_BOTH, doubtful=_is_integer_zero),
-    Row("fmod", call("fmod"), rounded=_BOTH, doubtful=_is_integer_zero),
+    Row("div", _divide, rounded=("self",)),
+    Row("floor_divide", operator.floordiv, rounded=("self",)),
+    Row("remainder", operator.mod, rounded=_BOTH),
+    Row("fmod", call("fmod"), rounded=_BOTH),
     Row(
         "pow",
         _power,
         rounded=("self", "exponent"),
         constants={"exponent": _POWERS},
-        doubtful=lambda value, dtype: value < 0 and dtype.is_integer,
     ),
     Row("addcmul", lambda x, y, z, value: x + _scaled(y, value) * z),
     Row("addcdiv", lambda x, y, z, value: x + _scaled(y, value) / z),

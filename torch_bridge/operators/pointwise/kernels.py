@@ -1,20 +1,20 @@
 """Turns the table's rows into kernels for all their overloads."""
 
-import functools
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from clgen.ir.dtypes import DType
-from torch_bridge.compat import library
+from torch_bridge.compat import private
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.dispatch import Leaves, Planner, Scalar, aten, broadcast_shape, on_cpu, registry
 from torch_bridge.dispatch.calls import Planned, cached
 from torch_bridge.dispatch.meta import meta_tensor
 from torch_bridge.dispatch.outputs import check_in_place_shape
+from torch_bridge.dispatch.scalars import class_of, example_of
 from torch_bridge.operators.pointwise.row import Constant, Row
 from torch_bridge.operators.pointwise.table import ROWS
 
@@ -27,43 +27,29 @@ class Overload:
 
     def __init__(self, row: Row, overload: OpOverload, functional: OpOverload) -> None:
         self.row, self.overload, self.functional = row, overload, functional
-        self.parameters = [argument for argument in overload._schema.arguments if not argument.is_out]
+        self.parameters = [argument for argument in private.schema(overload).arguments if not argument.is_out]
         self.types = {argument.name: str(argument.type) for argument in self.parameters}
         self.names = list(self.types)
         self.out_names = registry.out_names(overload)
-        self.is_in_place = overload._schema.is_mutable and not self.out_names
+        self.is_in_place = private.schema(overload).is_mutable and not self.out_names
 
     def kernel(self) -> Planned:
         """Keyword-only inputs may also be given by position."""
-        run_time = {name for name in self.names[self.is_in_place :] if self.types[name] in _TENSORS + _NUMBERS}
-        general = self._cached(run_time)
-        special = [name for name in self.row.constants if self.types[name] in _NUMBERS]
-        if not special:
-            return general
-        (name,) = special
-        position, values, specialized = (
-            self.names.index(name),
-            self.row.constants[name],
-            self._cached(run_time - {name}),
-        )
 
-        @library.needs_no_shield
-        @functools.wraps(general)
-        def either(*arguments: Any, **keywords: Any) -> Any:
-            return (specialized if arguments[position] in values else general)(*arguments, **keywords)
-
-        return either  # type: ignore[return-value]
-
-    def _cached(self, run_time: set[str]) -> Planned:
         # A function, because it is hashed at every call and a bound method is slower at that.
         def planner(plan: Planner, *arguments: Any, **keywords: Any) -> Any:
             return self.plan(plan, dict(zip(self.names, arguments, strict=False)) | keywords)
 
-        return cached(planner, frozenset((*run_time, *map(self.names.index, run_time))))
+        planner.__name__ = str(self.overload)
+        run_time = [name for name in self.names[self.is_in_place :] if self.types[name] in _TENSORS + _NUMBERS]
+        return cached(planner, dict.fromkeys((*run_time, *map(self.names.index, run_time)), class_of))
 
     def plan(self, plan: Planner, given: dict[str, Any]) -> Any:
         outs = {name: given[name] for name in self.out_names}
         arguments = {argument.name: given.get(argument.name, argument.default_value) for argument in self.parameters}
+        for name, values in self.row.constants.items():
+            if self.types[name] in _NUMBERS and example_of(arguments[name]) in values:
+                arguments[name] = example_of(arguments[name])
         tensors = [value for value in arguments.values() if isinstance(value, Tensor)]
         shape = broadcast_shape(*(tensor.shape for tensor in tensors))
         if self.is_in_place:
@@ -73,7 +59,7 @@ class Overload:
         results = self._on_cpu(self.functional, arguments, {})
         dtypes = [result.dtype for result in (results if isinstance(results, tuple) else [results])]
         common = self.row.common_dtype(arguments, dtypes[0])
-        self._check_numbers(plan, arguments, common)
+        self._check_wrapping(plan, arguments, common)
 
         strides = self.row.layout(shape, self._iterated(arguments))
         if self.is_in_place:
@@ -117,55 +103,24 @@ class Overload:
         function = overload.overloadpacket if is_wrapped else overload
         return on_cpu(lambda *values, **named: function(*values, **named, **empty_outs), *positional, **keywords)
 
-    def _check_numbers(self, plan: Planner, arguments: Mapping[str, Any], common: DType) -> None:
-        """Some errors depend on a number's value. Values that may cause one are put to the CPU's operator."""
+    def _check_wrapping(self, plan: Planner, arguments: Mapping[str, Any], common: DType) -> None:
+        """An integer beyond the dtype's range may wrap to zero, which its class does not tell. The CPU is asked."""
         numbers = {name: value for name, value in arguments.items() if isinstance(value, Scalar)}
 
         def ask(*values: Any) -> None:
-            now = {
-                name: Scalar(old.read, new, old.dtype) for (name, old), new in zip(numbers.items(), values, strict=True)
-            }
+            now = {name: replace(old, example=new) for (name, old), new in zip(numbers.items(), values, strict=True)}
             self._on_cpu(self.functional, {**arguments, **now}, {})
 
-        readers = [number.read for number in numbers.values()]
-        for name, number in numbers.items():
-            is_doubtful = _doubt(self.row, common, name != "other" and self.types[name] in _NUMBERS, number)
-            if is_doubtful:
-                plan.checks.append(_asking(is_doubtful, number, ask, readers))
-
-
-def _doubt(row: Row, common: DType, is_range_checked: bool, number: Scalar) -> Callable[[Any], bool] | None:
-    doubtful = row.doubtful
-    if isinstance(number.example, complex | bool) or common.kind == "bool" or not (is_range_checked or doubtful):
-        return None
-    if common.is_inexact:
-        limits: Any = torch.finfo(getattr(torch, common.name))
-        harmless: tuple[float, ...] = (math.inf, -math.inf)
-    else:
-        limits, harmless = torch.iinfo(getattr(torch, common.name)), ()
-    lowest, highest = limits.min, limits.max
-    return lambda value: (
-        (not lowest <= value <= highest and value not in harmless) or (doubtful is not None and doubtful(value, common))
-    )
-
-
-def _asking(
-    is_doubtful: Callable[[Any], bool], number: Scalar, ask: Callable[..., None], readers: list[Callable[..., Any]]
-) -> Callable[[Any], None]:
-    read = number.read
-
-    def check(numbers: Any) -> None:
-        if is_doubtful(read(numbers)):
-            ask(*[each(numbers) for each in readers])
-
-    return check
+        integers = (number.example for number in numbers.values() if type(number.example) is int)
+        if common.is_integer and any(common.convert(value) != value for value in integers):
+            plan.check(ask, *numbers.values())
 
 
 KERNELS: dict[OpOverload, Planned] = {}
 
 for _row in ROWS.values():
     for _functional in registry.overloads_of(_row.name):
-        if not _functional._schema.is_mutable and torch.Tag.generated not in _functional.tags:
+        if not private.schema(_functional).is_mutable and torch.Tag.generated not in _functional.tags:
             for _overload in (_functional, *registry.variants(_functional)):
                 KERNELS[_overload] = Overload(_row, _overload, _functional).kernel()
                 registry.declare(_overload, KERNELS[_overload])

@@ -32,9 +32,7 @@ class Row:
     unpromoted: Collection[str] = ()  # arguments that keep their own dtype, such as masks
     rounded: Collection[str] = ()  # numbers that the CPU rounds to a 16-bit common dtype before it uses them
     counts: Collection[str] = ()  # integer arguments that are read as numbers, so that a new value needs no build
-    constants: Mapping[str, Collection[float]] = field(default_factory=dict)  # values that get their own kernels
-    # Picks out the numbers for which the CPU's operator may raise, so that it is asked again about those.
-    doubtful: Callable[[Any, DType], bool] | None = None
+    constants: Mapping[str, Collection[float]] = field(default_factory=dict)  # landmarks that get their own kernels
     layout: Callable[[Shape, Sequence[Tensor]], Shape] = elementwise_strides
 
     def common_dtype(self, arguments: Mapping[str, Any], result: torch.dtype) -> DType:

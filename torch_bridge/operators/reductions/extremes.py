@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from clgen.ir.layout import Shape
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.dispatch import Leaves, Planner, aten, on_cpu, planned
 from torch_bridge.operators.reductions.planning import Dims, dimensions_of, reduce, reduce_tensor
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from clgen.ir.expressions import Expression, apply, where
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, aten, composite, deliver, on_cpu, planned
 from torch_bridge.operators.reductions.planning import Dims, dimensions_of, reduce, reduce_tensor

@@ -60,7 +60,7 @@ def constant_pad(plan: Planner, x: Tensor, pad: Sequence[int], value: Scalar | i
             x = x.narrow(dim, 0, x.shape[dim] + after)
     if all(width <= 0 for width in pad):
         return plan.copy(plan.empty_like(x), x)
-    check_fits(plan, value, x.dtype)
+    check_fits(value, x.dtype)
     shape, inside = list(x.shape), [slice(None)] * x.dim()
     for dim, before, after in margins:
         inside[dim] = slice(max(before, 0), max(before, 0) + shape[dim])

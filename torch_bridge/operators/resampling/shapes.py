@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from clgen.ir.layout import Shape
+from torch_bridge.compat import private
 
 
 def result_shape(operator: Callable[..., Tensor], shape: Sequence[int], batched_rank: int, *options: Any) -> Shape:
@@ -17,5 +18,5 @@ def result_shape(operator: Callable[..., Tensor], shape: Sequence[int], batched_
         )
     batch = shape[: len(shape) - batched_rank + 1]
     images = torch.empty((0, *shape[len(batch) :]), dtype=torch.float32, device="cpu")
-    with torch._C._DisableAutocast():
+    with private.without_autocast():
         return (*batch, *operator(images, *options).shape[1:])

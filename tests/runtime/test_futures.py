@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from clgen.errors import BuildError, ClgenError
-from clgen.runtime import backlog
-from clgen.runtime.postponed import Postponed
-from clgen.runtime.replay import Call, Replay
+from clgen.runtime import queue
+from tests.runtime import plans
 from tests.runtime.plans import download, private_device, scale_plan, scale_twice_plan, upload
 
 COUNT = 100
@@ -20,13 +19,13 @@ def device():
     return private_device()
 
 
-def postponed(device, plan, built=None, scratch_bytes=None):
+def postponed(device, plan, built=None, expected=None):
     def finish():
         if built is not None:
             built.append(plan)
-        return device.prepare(plan)
+        return plan
 
-    return Postponed(device, plan.scratch_bytes if scratch_bytes is None else scratch_bytes, finish)
+    return plans.postponed(device, expected or plan, finish)
 
 
 def test_later_launches_wait_their_turn_and_nothing_is_built_before_a_read(device):
@@ -39,25 +38,17 @@ def test_later_launches_wait_their_turn_and_nothing_is_built_before_a_read(devic
     assert len(built) == 1
 
 
-def replay(device, y, z):
-    run = Replay(device, [[Call(scale_plan(COUNT), [(0, 0), (1, 0)], [1])]], 2)
-    run.bind(0, [y.address, z.address])
-    run.enqueue(0)
-
-
 @pytest.mark.parametrize(
     "use",
     [
         lambda device, y, z: device.copy(z.address, y.address, 4 * COUNT),
         lambda device, y, z: device.write(z.address, VALUES),
         lambda device, y, z: device.synchronize(),
-        lambda device, y, z: device.mark(),
-        lambda device, y, z: device.mark(timed=True),
-        lambda device, y, z: device.is_idle(),
-        lambda device, y, z: device.queue,
+        lambda device, y, z: device.queue.mark(),
+        lambda device, y, z: device.queue.mark(timed=True),
+        lambda device, y, z: device.queue.is_idle(),
         lambda device, y, z: device.memory.empty_cache(),
         lambda device, y, z: device.prepare(scale_plan(COUNT)).time([y.address, z.address], [1]),
-        replay,
     ],
 )
 def test_every_other_use_of_the_queue_comes_after_what_is_held(device, use):
@@ -66,16 +57,12 @@ def test_every_other_use_of_the_queue_comes_after_what_is_held(device, use):
     postponed(device, scale_plan(COUNT), built)([x.address, y.address], [2])
     use(device, y, z)
     assert built
-    device._stream.batch_size = 2
-    device.prepare(scale_plan(COUNT)).defer((x.address, y.address), [2])
-    use(device, y, z)
-    assert not device._stream.batch
 
 
-@pytest.mark.parametrize("expected_scratch", [None, ()], ids=["as planned", "after a change of plan"])
-def test_scratch_never_takes_memory_that_a_later_launch_still_reads(device, expected_scratch):
+@pytest.mark.parametrize("expected", [None, scale_plan(COUNT)], ids=["as planned", "after a change of plan"])
+def test_scratch_never_takes_memory_that_a_later_launch_still_reads(device, expected):
     x, y, first, second = (upload(device, VALUES) for _ in range(4))
-    postponed(device, scale_twice_plan(COUNT), None, expected_scratch)([x.address, first.address], [2, 3])
+    postponed(device, scale_twice_plan(COUNT), None, expected)([x.address, first.address], [2, 3])
     device.prepare(scale_plan(COUNT))([y.address, second.address], [5])
     del y
     np.testing.assert_array_equal(download(device, first.address, COUNT), 6 * VALUES)
@@ -98,10 +85,10 @@ def test_an_error_is_raised_once_and_an_interrupt_loses_no_launch(device, error,
     def finish():
         if errors:
             raise errors.pop()
-        return device.prepare(scale_plan(COUNT))
+        return plan
 
     x, y, z = (upload(device, VALUES) for _ in range(3))
-    Postponed(device, (), finish)([x.address, y.address], [2])
+    plans.postponed(device, plan := scale_plan(COUNT), finish)([x.address, y.address], [2])
     device.prepare(scale_plan(COUNT))([y.address, z.address], [3])
     with pytest.raises(type(error)):
         device.synchronize()
@@ -111,9 +98,9 @@ def test_an_error_is_raised_once_and_an_interrupt_loses_no_launch(device, error,
 def test_an_interrupt_while_the_device_catches_up_repeats_no_launch(device):
     x = upload(device, VALUES)
     postponed(device, scale_plan(COUNT))([x.address, x.address], [2])
-    device._stream.until_flush = 1
+    device.queue._until_flush = 1
     with (
-        mock.patch.object(device._stream, "checkpoint", side_effect=KeyboardInterrupt),
+        mock.patch.object(device.queue, "_checkpoint", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         device.synchronize()
@@ -121,7 +108,7 @@ def test_an_interrupt_while_the_device_catches_up_repeats_no_launch(device):
 
 
 def test_a_program_that_never_reads_still_runs(device, monkeypatch):
-    monkeypatch.setattr(backlog, "MOST_HELD", 3)
+    monkeypatch.setattr(queue, "MOST_HELD", 3)
     built, x = [], upload(device, VALUES)
     launch = postponed(device, scale_plan(COUNT), built)
     for _ in range(4):
@@ -134,8 +121,8 @@ def test_a_finaliser_that_waits_during_a_build_is_refused_and_repeats_no_launch(
     def finish():
         with pytest.raises(ClgenError, match="finaliser"):
             device.synchronize()
-        return device.prepare(scale_plan(COUNT))
+        return plan
 
     x = upload(device, VALUES)
-    Postponed(device, (), finish)([x.address, x.address], [2])
+    plans.postponed(device, plan := scale_plan(COUNT), finish)([x.address, x.address], [2])
     np.testing.assert_array_equal(download(device, x.address, COUNT), 2 * VALUES)

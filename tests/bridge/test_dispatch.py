@@ -8,8 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from clgen.errors import ProblemError
 from tests.bridge.compare import DEVICE
-from torch_bridge.device import state
-from torch_bridge.dispatch import calls, computed, launching, planned, program
+from torch_bridge.dispatch import cache, calls, computed, planned
 
 
 @pytest.fixture
@@ -28,7 +27,7 @@ def ones(*shape):
 
 
 def test_new_numbers_and_addresses_reuse_a_plan(scale):
-    assert [scale(ones(2), factor).tolist() for factor in (2.0, -3.0)] == [[2, 2], [3, 3]]
+    assert [scale(ones(2), factor).tolist() for factor in (-4.0, -5.5)] == [[4, 4], [5.5, 5.5]]
     assert scale.plans == 1
 
 
@@ -41,10 +40,10 @@ def test_layouts_and_other_arguments_make_new_plans(scale):
 
 
 def test_a_full_cache_forgets_old_plans(scale, monkeypatch):
-    launching.clear_plans()
-    monkeypatch.setattr(launching, "CACHE_SIZE", 4)
+    cache.clear_plans()
+    monkeypatch.setattr(cache.replays, "capacity", 2)
     assert [scale(ones(size), 2.0).tolist() for size in range(9)] == [[2] * size for size in range(9)]
-    assert len(launching.programs) <= 4
+    assert len(cache.replays) <= 4
 
 
 def test_tensors_on_the_host_are_refused_though_a_plan_is_cached(scale):
@@ -86,7 +85,7 @@ def test_a_planners_mistakes_are_named(planner, message):
         planned(scalars=("number",))(planner)(ones(2), 1)
 
 
-def test_a_shortcut_serves_only_calls_that_are_like_its_own():
+def test_a_plan_serves_only_calls_that_are_like_its_own():
     @planned(scalars=("factor",))
     def shifted(plan, x, y, factor, *, shift=0):
         number = math.copysign(1, shift) if shift == 0 else sum(shift) if isinstance(shift, list) else shift
@@ -106,20 +105,18 @@ def test_a_shortcut_serves_only_calls_that_are_like_its_own():
         expected.append((x * factor + y + (torch.tensor(shift).sum() or math.copysign(1, shift))).tolist())
     pairs = list(zip(variants(DEVICE), expected, strict=True))
     for (*before, old_keywords), _ in pairs:
-        launching.shortcuts.clear()
-        launching.programs.clear()
+        cache.clear_plans()
         for _ in range(2):
             shifted(*before, **old_keywords)
         for (*arguments, keywords), values in pairs:
             assert shifted(*arguments, **keywords).tolist() == values
 
 
-def test_a_repeated_call_makes_no_key_and_is_still_checked(monkeypatch):
+def test_a_repeated_call_is_not_planned_and_is_still_checked(monkeypatch):
     whole = torch.arange(16.0, device=DEVICE)
-    for _ in range(2):
-        whole[:8].add_(whole[8:], alpha=0)
+    whole[:8].clone().add_(whole[8:], alpha=2)
     with monkeypatch.context() as patch:
-        patch.setattr(calls, "_scan", None)
+        patch.setattr(calls, "trace", None)
         whole[:8].add_(whole[8:], alpha=2)
         with pytest.raises(RuntimeError, match="single memory location"):
             whole[:8].add_(whole[4:12], alpha=2)
@@ -130,13 +127,13 @@ def test_a_repeated_call_makes_no_key_and_is_still_checked(monkeypatch):
         whole[:8].add_(released, alpha=2)
 
 
-def test_a_shortcut_does_not_lose_a_lazy_negation():
+def test_a_plan_does_not_lose_a_lazy_negation():
     x = ones(3)
     assert [x.clone().tolist() for _ in range(3)] == [[1] * 3] * 3
     assert x._neg_view().clone().tolist() == [-1] * 3
 
 
-def test_a_shortcut_does_not_lose_a_lazy_conjugation_inside_a_dispatch_mode():
+def test_a_plan_does_not_lose_a_lazy_conjugation_inside_a_dispatch_mode():
     x = torch.full((2, 2), 1 + 2j, device=DEVICE)
     with FlopCounterMode(display=False):
         for _ in range(3):
@@ -144,23 +141,3 @@ def test_a_shortcut_does_not_lose_a_lazy_conjugation_inside_a_dispatch_mode():
         assert (x.conj() @ x.clone()).tolist() == [[10] * 2] * 2
         assert x.conj().clone().tolist() == [[1 - 2j] * 2] * 2
         assert x.real.contiguous()._neg_view().clone().tolist() == [[-1] * 2] * 2
-
-
-def test_heavy_work_does_not_wait_on_the_host(monkeypatch):
-    monkeypatch.setattr(program, "_COST_PER_WEIGHT", 1)
-    x = ones(4099)
-    for _ in range(20):
-        x.add_(1)
-        assert not state.device()._stream.batch
-
-
-def test_clearing_the_plans_drops_the_kernel_objects_of_recurring_calls():
-    rows, kept = torch.zeros(2, 8, device="ocl").unbind(), state.device().memory.recurrence
-    for row in rows * 20:
-        row.add_(1)
-    torch.ocl.synchronize()
-    for row in rows * 20:
-        row.add_(1)
-    assert kept.steps and rows[0].tolist() == [40] * 8
-    launching.clear_plans()
-    assert not kept.steps

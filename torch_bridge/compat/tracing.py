@@ -1,0 +1,19 @@
+"""The private parts of Dynamo and AOTAutograd that the compiler uses. Importing them takes seconds."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+__all__ = ["aot_autograd", "min_cut_rematerialization_partition", "taking_a_list"]
+
+
+def taking_a_list(function: Callable[[list[Any]], list[Any]]) -> Callable[[list[Any]], list[Any]]:
+    """Has AOTAutograd hand over a graph's arguments as one list, which it does not keep."""
+
+    def run(arguments: list[Any]) -> list[Any]:
+        return function(arguments)
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run

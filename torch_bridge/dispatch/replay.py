@@ -1,0 +1,136 @@
+"""Runs a command list from Python: the warm path of the Python front, and the reference for the native one."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from clgen.ir import dtypes
+from clgen.runtime.commands import Command, CommandList, HostScalar, Variable, View, Whole, evaluate, variables_in
+from clgen.runtime.memory import OFFSET_BITS
+from torch_bridge.compat import private
+from torch_bridge.device import state, tensors
+from torch_bridge.device.generators import next_draw
+from torch_bridge.native import encoding
+from torch_bridge.native.library import front
+
+_handle_of = OFFSET_BITS.__rrshift__
+
+
+class Replay:
+    def __init__(self, commands: CommandList) -> None:
+        self.commands, self.weight = commands, 1 + len(commands.commands) // 8
+        self._device = state.device()
+        self._blanks = [None] * len(commands.buffers)
+        self._steps = list(map(self._step, commands.commands))
+        self._has_preamble = bool(commands.allows_aliasing or commands.checks or commands.draws or commands.bumps)
+        self._result_slot = commands.results.slot if type(commands.results) is Whole else None
+        self._encoders: dict[Any, encoding.ListEncoder] = {}
+
+    def run(self, slots: list[Any], addresses: list[Any], numbers: list[Any]) -> Any:
+        """Takes a call's tensors, their addresses and its numbers, and adds to the lists.
+
+        Gives NotImplemented, having done nothing, if the arguments overlap in a way that the list cannot serve.
+        """
+        if self._has_preamble and not begin(self.commands, slots, addresses, numbers):
+            return NotImplemented
+        slots += self._blanks
+        addresses += self._blanks
+        for command, makers, values, variables in self._steps:
+            for slot, make, is_tensor in makers:
+                made = slots[slot] = make()
+                addresses[slot] = made.data_ptr() if is_tensor else made.address
+            if variables:
+                values = values.copy()
+                for at, pack, source in variables:
+                    values[at] = pack(numbers[source.index] if type(source) is Variable else evaluate(source, numbers))
+            places = []
+            for slot, offset in command.places:
+                places.append(addresses[slot] + offset)
+            self._device.queue.launch(command, places, values)
+            for slot in command.frees:
+                slots[slot] = None
+        return pick(self.commands.results, slots, numbers) if self._result_slot is None else slots[self._result_slot]
+
+    def serves(self, addresses: Sequence[int]) -> bool:
+        return _allows(self.commands, addresses)
+
+    def teach(
+        self,
+        addresses: Sequence[int],
+        numbers: Sequence[Any],
+        origins: Sequence[encoding.Origin],
+        returns: tuple[str, ...] | None,
+    ) -> None:
+        """Tells the native front that this list has served the call that it missed. `returns` is None for a graph."""
+        if any(command.future for command in self.commands.commands):
+            return
+        with contextlib.suppress(encoding.NotEncodable):
+            if returns not in self._encoders:
+                plans = self._device.queue.encoder  # type: ignore[attr-defined]
+                self._encoders[returns] = encoding.ListEncoder(self.commands, returns, plans)
+            description = self._encoders[returns].encode(addresses[: self.commands.argument_count], numbers, origins)
+            front.learn(description, returns is None)
+
+    def _step(self, command: Command) -> tuple[Command, list[Any], list[bytes], list[Any]]:
+        """What makes its buffers, its packed scalars, and how to pack those of them that vary."""
+        values, variables = [], []
+        for at, (source, dtype) in enumerate(command.scalars):
+            varies = any(variables_in(source))
+            values.append(b"" if varies else dtype.pack(evaluate(source, ())))
+            variables += [(at, dtype.pack, source)] * varies
+        return command, [(slot, *self._maker(slot)) for slot in command.allocates], values, variables
+
+    def _maker(self, slot: int) -> tuple[Callable[[], Any], bool]:
+        buffer = self.commands.buffers[slot - self.commands.argument_count]
+        if isinstance(buffer, int):
+            return self._device.memory.allocator(buffer), False
+        return tensors.factory(buffer.shape, buffer.strides, buffer.dtype), True
+
+
+def begin(commands: CommandList, arguments: Sequence[Tensor], addresses: Sequence[int], numbers: list[Any]) -> bool:
+    """All that comes before the first launch. Tells whether the list serves these addresses."""
+    if not _allows(commands, addresses):
+        return False
+    for check in commands.checks:
+        evaluate(check, numbers)
+    for generator in commands.draws:
+        numbers += next_draw(evaluate(generator, numbers))
+    if commands.bumps:
+        torch.autograd.graph.increment_version([arguments[slot] for slot in commands.bumps])
+    return True
+
+
+def _allows(commands: CommandList, addresses: Sequence[int]) -> bool:
+    allows = commands.allows_aliasing
+    return not allows or len(set(map(_handle_of, addresses))) == len(addresses) or allows(tuple(addresses))
+
+
+def pick(result: Any, slots: Sequence[Any], numbers: Sequence[Any]) -> Any:
+    kind = type(result)
+    if kind is Whole:
+        return slots[result.slot]
+    if kind is list or kind is tuple:
+        return kind([slots[part.slot] if type(part) is Whole else pick(part, slots, numbers) for part in result])
+    if kind is View:
+        return _view(slots[result.slot], result)
+    if kind is HostScalar:
+        word = dtypes.int64.convert(evaluate(result.source, numbers))
+        return torch.scalar_tensor(word, dtype=torch.int64, device="cpu")
+    return result.clone() if isinstance(result, Tensor) else result
+
+
+def _view(base: Tensor, view: View) -> Tensor:
+    itemsize = view.dtype.itemsize
+    if view.dtype == base.dtype:
+        result = private.unchecked_view(base, view.shape, view.strides, view.offset // itemsize)
+    else:
+        offset = (int(base.storage_offset()) * base.itemsize + view.offset) // itemsize
+        blank = tensors.empty_strided((0,), (1,), view.dtype)
+        result = tensors.place(blank, base.untyped_storage(), offset, view.shape, view.strides)
+    if view.is_conj or view.is_neg:
+        private.set_conj(result, view.is_conj)
+        private.set_neg(result, view.is_neg)
+    return result

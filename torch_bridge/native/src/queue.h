@@ -1,0 +1,248 @@
+// Launches on their way to the driver. On a GPU a thread takes them there, so that the driver's time overlaps Python's.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "driver.h"
+
+namespace clgen {
+
+// One for each source. It remembers its arguments, since a driver takes time for each that is set.
+struct Kernel {
+  Handle handle;
+  std::string name;
+  std::vector<std::string> arguments;
+  uint64_t releases;  // of buffers, when those were set: a new buffer may have an old one's handle
+
+  Status set(uint32_t parameter, const void* bytes, size_t size) {
+    if (parameter >= arguments.size()) arguments.resize(parameter + 1);
+    const std::string_view value(static_cast<const char*>(bytes), size);
+    if (arguments[parameter] == value) return 0;
+    const Status status = setup.set_argument(handle, parameter, size, bytes);
+    arguments[parameter] = status ? std::string_view() : value;
+    return status;
+  }
+};
+
+struct Argument {
+  enum Kind : int64_t { constant, pointer, scalar, fault } kind;
+  int64_t index, size;  // a constant's start, a pointer's place or a scalar's value; and its bytes or item size
+};
+
+struct Launch {
+  Kernel* kernel;
+  std::vector<int64_t> groups;
+  size_t group_size;
+  std::vector<Argument> arguments;
+};
+
+struct Plan {
+  std::string operation, constants;
+  std::vector<Launch> launches;
+  bool can_fault = false;
+};
+
+inline std::shared_ptr<const Plan> read_plan(Reader& reader) {
+  auto plan = std::make_shared<Plan>();
+  plan->operation = reader.text();
+  plan->constants = reader.text();
+  plan->launches = reader.list([&] {
+    Launch launch{reinterpret_cast<Kernel*>(reader.word()), reader.words(), static_cast<size_t>(reader.word()), {}};
+    launch.arguments =
+        reader.list([&] { return Argument{Argument::Kind(reader.word()), reader.word(), reader.word()}; });
+    for (const Argument& argument : launch.arguments) plan->can_fault |= argument.kind == Argument::fault;
+    return launch;
+  });
+  return plan;
+}
+
+using Value = std::array<char, 16>;  // a scalar as a kernel takes it
+
+struct Place {
+  Handle buffer;
+  uint64_t offset;
+};
+
+// A plan with its arguments. Without a plan, it gives its places' buffers back to the driver.
+struct Record {
+  std::shared_ptr<const Plan> plan;
+  c10::SmallVector<Place, 8> places{};
+  c10::SmallVector<Value, 4> values{};
+};
+
+struct Failure {
+  Status code = 0;
+  std::string kernel, operation;
+};
+
+class Queue {
+ public:
+  void open() {
+    is_threaded_ = setup.has_thread != 0;
+    if (is_threaded_) thread_ = std::thread([this] { work(); });
+  }
+
+  // Drivers crash when they are unloaded under a running thread. Later launches are enqueued by their callers.
+  void close() {
+    {
+      std::lock_guard lock(mutex_);
+      is_threaded_ = false;
+    }
+    has_work_.notify_one();
+    if (thread_.joinable()) thread_.join();
+    feed();
+  }
+
+  void push(Record&& record) {
+    const bool can_fault = record.plan && record.plan->can_fault;
+    bool wakes;
+    {
+      std::lock_guard lock(mutex_);
+      waiting_.push_back(std::move(record));
+      pushed_++;
+      wakes = std::exchange(is_asleep_, false);
+    }
+    if (can_fault) setup.flags->can_fault = true;
+    setup.flags->has_new_work.store(true, std::memory_order_relaxed);
+    if (wakes) has_work_.notify_one();
+    if (!is_threaded_ || static_cast<int64_t>(pushed_ - fed_) > setup.most_held) feed();
+  }
+
+  // Returns once the driver has all that was pushed.
+  void drain() {
+    const uint64_t wanted = pushed_;
+    if (!spin_until([&] { return fed_ >= wanted; })) feed();
+  }
+
+  bool has_failed() const { return has_failed_; }
+
+  Failure take_failure() {
+    std::lock_guard lock(mutex_);
+    has_failed_ = false;
+    return std::exchange(failure_, {});
+  }
+
+ private:
+  // Waking a thread costs more than several launches, and those of a model's step come closer together than this.
+  static constexpr std::chrono::microseconds SPIN{300};
+
+  template <class Condition>
+  static bool spin_until(Condition is_met) {
+    if (is_met()) return true;
+    for (const auto end = std::chrono::steady_clock::now() + SPIN; std::chrono::steady_clock::now() < end;) {
+      if (is_met()) return true;
+      std::this_thread::yield();
+    }
+    return false;
+  }
+
+  void work() {
+    while (is_threaded_) {
+      if (spin_until([this] { return fed_ != pushed_; })) {
+        feed();
+        continue;
+      }
+      setup.flush(setup.queue);
+      std::unique_lock lock(mutex_);
+      is_asleep_ = waiting_.empty();
+      has_work_.wait(lock, [this] { return !is_asleep_ || !is_threaded_; });
+    }
+  }
+
+  void feed() {
+    std::lock_guard feeding(feeding_);
+    {
+      std::lock_guard lock(mutex_);
+      taken_.swap(waiting_);
+    }
+    for (const Record& record : taken_) {
+      record.plan ? enqueue(record) : release(record);
+      fed_++;
+    }
+    taken_.clear();
+  }
+
+  void release(const Record& record) {
+    for (const Place& place : record.places) setup.release_buffer(place.buffer);
+    releases_++;
+  }
+
+  void enqueue(const Record& record) {
+    for (const Launch& launch : record.plan->launches) {
+      Status status = bind(launch, record);
+      if (!status) status = start(launch);
+      if (status) {
+        std::lock_guard lock(mutex_);
+        if (!has_failed_.exchange(true)) failure_ = {status, launch.kernel->name, record.plan->operation};
+        return;
+      }
+    }
+  }
+
+  Status bind(const Launch& launch, const Record& record) {
+    Kernel& kernel = *launch.kernel;
+    if (std::exchange(kernel.releases, releases_) != releases_) kernel.arguments.clear();
+    uint32_t parameter = 0;
+    for (const auto& [kind, index, size] : launch.arguments) {
+      Status status = 0;
+      if (kind == Argument::pointer) {
+        const Place& place = record.places[index];
+        const uint64_t elements = place.offset / size;
+        status = kernel.set(parameter++, &place.buffer, sizeof(Handle));
+        if (!status) status = kernel.set(parameter++, &elements, sizeof elements);
+      } else if (kind == Argument::fault) {
+        status = kernel.set(parameter++, &setup.fault_word, sizeof(Handle));
+      } else {
+        const char* bytes = kind == Argument::scalar ? record.values[index].data() : &record.plan->constants[index];
+        status = kernel.set(parameter++, bytes, size);
+      }
+      if (status) return status;
+    }
+    return 0;
+  }
+
+  // Every few launches, submits them, and waits if the device is far behind.
+  Status start(const Launch& launch) {
+    size_t global[3], local[3] = {launch.group_size, 1, 1};
+    const auto axes = static_cast<uint32_t>(launch.groups.size());
+    for (uint32_t axis = 0; axis < axes; axis++) global[axis] = launch.groups[axis] * local[axis];
+    const bool flushes = ++started_ % setup.commands_per_flush == 0;
+    Handle event = nullptr;
+    Status status = setup.enqueue_kernel(setup.queue, launch.kernel->handle, axes, nullptr, global, local, 0, nullptr,
+                                         flushes ? &event : nullptr);
+    if (status || !flushes) return status;
+    checkpoints_.push_back(event);
+    status = setup.flush(setup.queue);
+    if (static_cast<int64_t>(checkpoints_.size()) > setup.flushes_ahead) {
+      setup.wait_for_events(1, &checkpoints_.front());  // a kernel's crash shows at the program's own next wait
+      setup.release_event(checkpoints_.front());
+      checkpoints_.pop_front();
+    }
+    return status;
+  }
+
+  std::mutex mutex_;
+  std::vector<Record> waiting_;
+  Failure failure_;
+  bool is_asleep_ = false;
+  std::condition_variable has_work_;
+  std::atomic<bool> is_threaded_ = false, has_failed_ = false;
+  std::atomic<uint64_t> pushed_ = 0, fed_ = 0;
+  std::thread thread_;
+
+  std::mutex feeding_;  // its holder talks to the driver, and owns the kernels and the rest
+  std::vector<Record> taken_;
+  std::deque<Handle> checkpoints_;
+  uint64_t releases_ = 0, started_ = 0;
+};
+
+// This and the other singletons are never destroyed: tensors may outlive the library's static objects.
+inline Queue& queue = *new Queue;
+
+}  // namespace clgen
