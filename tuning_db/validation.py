@@ -22,6 +22,8 @@ def invalid(name: str, expected: str, value: object) -> ValueError:
 
 
 def integer(name: str, value: object, allowed: range = COUNT_RANGE) -> int:
+    if type(value) is int and value in allowed:  # the test of an abstract class is slow
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) not in allowed:
         raise invalid(name, f"an integer from {allowed[0]} to {allowed[-1]}", value)
     return int(value)

@@ -54,8 +54,9 @@ class Operand:
     def __post_init__(self) -> None:
         if len(self.shape) != len(self.strides):
             raise ProblemError(f"shape {self.shape} and strides {self.strides} differ in length")
-        if any(number < 0 for number in self.shape + self.strides):
-            raise ProblemError(f"shape {self.shape} and strides {self.strides} must not be negative")
+        for number in self.shape + self.strides:
+            if number < 0:
+                raise ProblemError(f"shape {self.shape} and strides {self.strides} must not be negative")
 
     @classmethod
     def dense(cls, dtype: DType, shape: Sequence[int], order: Sequence[int] | None = None) -> "Operand":
@@ -83,11 +84,13 @@ class Operand:
         return tuple(sorted(range(len(self.shape)), key=lambda dimension: -self.strides[dimension]))
 
     def broadcast_to(self, shape: Sequence[int]) -> "Operand":
+        if self.shape == tuple(shape) and 1 not in shape:
+            return self
         added = len(shape) - len(self.shape)
         if added < 0 or any(own not in (1, wanted) for own, wanted in zip(self.shape, shape[added:], strict=True)):
             raise ProblemError(f"shape {self.shape} does not broadcast to {tuple(shape)}")
         kept = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True))
-        return replace(self, shape=tuple(shape), strides=(0,) * added + tuple(kept))
+        return Operand(self.dtype, tuple(shape), (0,) * added + tuple(kept), self.aligned)
 
     def permute(self, order: Sequence[int]) -> "Operand":
         shape, strides = (tuple(values[dimension] for dimension in order) for values in (self.shape, self.strides))

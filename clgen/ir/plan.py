@@ -48,6 +48,7 @@ class FaultFlag:
     """Two parameters: a `__global uint *`, and the `uint` to store there to raise `IndexError(message)`."""
 
     message: str
+    sizes: tuple[int, ...] = ()  # stand for `{}` in it
     parameters = 2
 
 

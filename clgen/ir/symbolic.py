@@ -150,6 +150,7 @@ class Trace:
         return names.pop("with_sizes")  # type: ignore[no-any-return]
 
 
+@functools.cache
 def opaque(function: Function) -> Function:
     """Makes a pure function one step of a trace, so that its own branches and loops add no guards."""
 

@@ -82,9 +82,9 @@ class KernelBuilder:
         """A size, stride or offset."""
         return self._constant(name, "index_t", value, self.index_dtype)
 
-    def fault(self, message: str, name: str = "fault") -> str:
-        """A statement that makes the host raise IndexError(message) when it next reads from the device."""
-        self._declare(name, f"__global uint *{name}_word, const uint {name}_code", FaultFlag(message))
+    def fault(self, message: str, *sizes: int, name: str = "fault") -> str:
+        """A statement that makes the host raise IndexError at its next read. Sizes stand for `{}` in the message."""
+        self._declare(name, f"__global uint *{name}_word, const uint {name}_code", FaultFlag(message, sizes))
         return f"*{name}_word = {name}_code;"
 
     def divide(self, position: str, name: str, value: int) -> str:

@@ -36,7 +36,7 @@ class GemmProblem(ProductProblem):
         if min(map(len, (left, right, output))) < 2 or left[-1] != right[-2] or output[-2:] != (left[-2], right[-1]):
             raise ProblemError(f"matrices of shapes {left} and {right} do not multiply to {output}")
         self.check_factors()
-        self._product()
+        self._operands()
 
     @property
     def inputs(self) -> tuple[Operand, ...]:
@@ -93,10 +93,14 @@ class GemmProblem(ProductProblem):
 
         return [resized(276, 140, 324, True), resized(67, 259, 131, False), resized(4, 4, 4, True)]
 
-    def _product(self) -> Contraction:
+    def _operands(self) -> dict[str, Operand]:
         batch = self.output.shape[:-2]
         left, right = (factor.broadcast_to(batch + factor.shape[-2:]) for factor in (self.left, self.right))
-        operands = name_operands(left, right, self.extras, self.output)
+        return name_operands(left, right, self.extras, self.output)
+
+    def _product(self) -> Contraction:
+        operands = self._operands()
+        left, right = operands["left"], operands["right"]
         strides = {name: operand.strides for name, operand in operands.items()}
         strides |= {"left": (*left.strides[:-1], 0), "right": (*right.strides[:-2], 0, right.strides[-1])}
         *batch_axes, rows, columns = axes_of(self.output.shape, strides)

@@ -43,7 +43,7 @@ class BoundKernel:
                 else:
                     self.can_fault = True
                     self._set_buffer(parameter, faults.buffer)
-                    self._set_bytes(parameter + 1, faults.code(argument.message))
+                    self._set_bytes(parameter + 1, faults.code(argument))
                 parameter += argument.parameters
         except cl.Error as error:
             name = launch.source.kernel_name

@@ -6,6 +6,10 @@ import threading
 import numpy as np
 import pyopencl as cl
 
+from clgen.ir.plan import FaultFlag
+
+_MOST_MESSAGES = 16384  # then new ones name no size, so that the table levels off
+
 
 class FaultWord:
     def __init__(self, context: cl.Context) -> None:
@@ -14,8 +18,11 @@ class FaultWord:
         self._codes: dict[str, int] = {}
         self._lock = threading.RLock()
 
-    def code(self, message: str) -> bytes:
+    def code(self, flag: FaultFlag) -> bytes:
         with self._lock:
+            message = flag.message.replace("{}", ", ".join(map(str, flag.sizes)))
+            if len(self._codes) >= _MOST_MESSAGES and message not in self._codes:
+                message = flag.message.replace("{}", "N")
             return struct.pack("=I", self._codes.setdefault(message, len(self._codes) + 1))
 
     def take(self, queue: cl.CommandQueue) -> str | None:

@@ -1,15 +1,18 @@
 """Tensors without data, which planners reason with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from clgen.ir.cache import BoundedCache
 from clgen.ir.layout import ALIGNMENT, Operand
 from torch_bridge.compat import private
 from torch_bridge.device.tensors import dtype_of, span
 from torch_bridge.dispatch.scalars import Scalar
+
+_answers: BoundedCache[Hashable, Any] = BoundedCache(1024)
 
 
 def meta_tensor(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, misalignment: int = 0) -> Tensor:
@@ -30,9 +33,26 @@ def operand(view: Tensor) -> Operand:
 
 
 def on_cpu(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """Calls `function` with each tensor replaced by a single 1 on the CPU, of the same dtype and rank."""
-    with private.without_autocast(), torch.no_grad():
-        return function(*map(_miniature, arguments), **{name: _miniature(value) for name, value in keywords.items()})
+    """Calls `function` with each tensor replaced by a single 1 on the CPU, of the same dtype and rank.
+
+    The answer does not depend on sizes, so it is kept. Nobody may write to it.
+    """
+    key = function, torch.get_default_dtype(), _outline(arguments), *keywords, _outline(tuple(keywords.values()))
+    if (answer := _answers.get(key)) is None:
+        with private.without_autocast(), torch.no_grad():
+            named = {name: _miniature(value) for name, value in keywords.items()}
+            answer = _answers.keep(key, function(*map(_miniature, arguments), **named))
+    return answer
+
+
+def _outline(value: Any) -> Hashable:
+    if isinstance(value, Tensor):
+        return value.dtype, value.dim()
+    if isinstance(value, Scalar):
+        return repr(value.example), value.dtype
+    if isinstance(value, list | tuple):
+        return tuple(map(_outline, value))
+    return repr(value) if isinstance(value, int | float | complex) else value
 
 
 def _miniature(value: Any) -> Any:

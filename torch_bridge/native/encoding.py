@@ -95,7 +95,7 @@ class PlanEncoder:
                 if isinstance(argument, Constant):
                     value = argument.value
                 else:
-                    value = self._faults.code(argument.message)
+                    value = self._faults.code(argument)
                     words += _FAULT, 0, 0
                 words += _CONSTANT, len(constants), len(value)
                 constants += value

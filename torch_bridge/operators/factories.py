@@ -66,7 +66,7 @@ def _sized(out: Tensor, length: int) -> Tensor:
 
 @planned(scalars=("start", "step"))
 def _progression(plan: Planner, out: Tensor, start: Scalar, step: Scalar) -> Tensor:
-    on_cpu(lambda: torch.arange(1, dtype=out.dtype, device="cpu"))
+    on_cpu(torch.arange, 1, dtype=out.dtype, device="cpu")
     leaves, dtype = Leaves(), _widest(out.dtype) if out.is_floating_point() else dtypes.int64
     value = leaves.read(start, dtype) + leaves.read(step, dtype) * counter(0).cast(dtype)
     plan.broadcast([out], [value], leaves, [dense_strides(out.shape)])
@@ -98,7 +98,7 @@ def inclusive_range(start: Any, end: Any, step: Any = 1, *, out: Tensor) -> Tens
 
 @planned(scalars=("start", "end", "base"))
 def _spaced(plan: Planner, out: Tensor, start: Scalar, end: Scalar, base: Scalar | None) -> Tensor:
-    on_cpu(lambda first, last: torch.linspace(first, last, 2, dtype=out.dtype, device="cpu"), start, end)
+    on_cpu(torch.linspace, start, end, 2, dtype=out.dtype, device="cpu")
     if not (out.is_floating_point() or out.is_complex()):
         start, end = computed(int, start), computed(int, end)
     leaves, dtype, last = Leaves(), _widest(out.dtype), max(out.numel() - 1, 1)

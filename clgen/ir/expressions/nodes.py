@@ -1,5 +1,6 @@
 """Expression graphs, and the checked ways to build them."""
 
+import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -40,6 +41,8 @@ class Expression:
         cls, operator: str, dtype: DType, operands: tuple["Expression", ...] = (), value: Any = None
     ) -> "Expression":
         key = operator, dtype, operands, repr(value)  # repr tells -0.0 from 0.0, and NaN equals itself
+        if (node := _interned.get(key)) is not None:
+            return node
         with _interning:
             node = _interned.get(key)
             if node is None:
@@ -151,6 +154,13 @@ def _of_one_dtype(name: str, values: tuple[Value, ...]) -> tuple[Expression, ...
 
 def walk(roots: Iterable[Expression]) -> list[Expression]:
     """Every node once, operands before their users."""
+    return list(_walk(tuple(roots)))
+
+
+@functools.lru_cache(
+    maxsize=1024
+)  # each new shape of an operator asks about the same graphs, which this keeps interned
+def _walk(roots: tuple[Expression, ...]) -> list[Expression]:
     done: dict[Expression, None] = {}
     pending = list(roots)[::-1]
     while pending:
@@ -185,7 +195,12 @@ def summary(roots: Iterable[Expression]) -> str:
 
 def check_leaves(roots: Iterable[Expression], **available: Iterable[DType]) -> None:
     """Refuses a leaf that the problem does not supply, or supplies in another dtype. Keywords are kinds of leaf."""
-    supplied = {f"{kind}{at}": dtype.compute for kind, listed in available.items() for at, dtype in enumerate(listed)}
+    _check_leaves(tuple(roots), *[(kind, tuple(listed)) for kind, listed in available.items()])
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_leaves(roots: tuple[Expression, ...], *available: tuple[str, tuple[DType, ...]]) -> None:
+    supplied = {f"{kind}{at}": dtype.compute for kind, listed in available for at, dtype in enumerate(listed)}
     for node in walk(roots):
         if node.leaf_name and supplied.get(node.leaf_name) is not node.dtype:
             raise ProblemError(f"the expression reads {node.leaf_name} as {node.dtype}, but the problem has {supplied}")

@@ -8,6 +8,7 @@ from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Axis, ceil_div, dividing_width
 from clgen.ir.plan import Launch
+from clgen.ir.symbolic import largest
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.builder import KernelBuilder
 
@@ -91,4 +92,4 @@ class Views:
 
     def _extents(self) -> list[int]:
         """A broadcast mask may have more elements than an index holds; nothing counts them."""
-        return [max(each.span, 0 if name == "mask" else each.size) for name, each in self._operands.items()]
+        return [largest(each.span, 0 if name == "mask" else each.size) for name, each in self._operands.items()]

@@ -10,6 +10,7 @@ from clgen.ir.dtypes import DType
 from clgen.ir.expressions.table import OPERATORS
 from clgen.ir.layout import Axis, Operand, ceil_div, count, merge_axes, next_power_of_two
 from clgen.ir.plan import Launch, Plan
+from clgen.ir.symbolic import opaque
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.index.indexed import Indexed
 from clgen.kernels.sizing import SMALL
@@ -76,11 +77,12 @@ class ScatterPlanner:
             axes = merge_axes(self.axes, "source" if self.problem.source else None)
             return Plan((self._direct(device, group_size, width if self.problem.reduction == "store" else 1, axes),))
         axes, steps = merge_axes(self.apart, "table"), count(self.meeting)
-        turns = (range(first, min(first + STEPS_PER_LAUNCH, steps)) for first in range(0, steps, STEPS_PER_LAUNCH))
+        firsts = (turn * STEPS_PER_LAUNCH for turn in range(ceil_div(steps, STEPS_PER_LAUNCH)))
+        turns = (slice(first, min(first + STEPS_PER_LAUNCH, steps)) for first in firsts)
         return Plan(tuple(self._direct(device, group_size, width, axes, turn) for turn in turns))
 
     def _direct(
-        self, device: DeviceInfo, group_size: int, width: int, axes: Sequence[Axis], turn: range | None = None
+        self, device: DeviceInfo, group_size: int, width: int, axes: Sequence[Axis], turn: slice | None = None
     ) -> Launch:
         kernel = self._kernel("scatter", device)
         self.indexed.declare(kernel)
@@ -116,7 +118,7 @@ class ScatterPlanner:
 
         # With chunks of about the square root, no work-item takes many more steps than that, however rows repeat.
         chunked = problem.reduction != "store" and segment > _LONGEST_UNCHUNKED_RUN
-        chunk = next_power_of_two(math.isqrt(segment) // 2)
+        chunk = next_power_of_two(opaque(math.isqrt)(segment) // 2)
         scratch = [2 * entries * offsets.itemsize] * 2
         if chunked:
             scratch.append(entries // chunk * count(self.rows) * self.dtype.compute.itemsize)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ALIGNMENT, Axis, ceil_div, count, dividing_width, next_power_of_two, previous_power_of_two
+from clgen.ir.symbolic import largest, smallest
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
@@ -66,7 +67,7 @@ def schedule(recipe: Recipe, settings: Settings, device: DeviceInfo) -> Schedule
     team = min(team, max(group_size // abreast, 1))
     whole = Schedule(group_size, items, width, team, interleaved, generic, across, along, lanes)
     filling = device.compute_units * int(settings.get("groups_per_unit", 0)) // max(whole.row_groups, 1)
-    parts = max(min(filling, whole.chunks), ceil_div(whole.chunks, _MOST_CHUNKS))
+    parts = largest(smallest(filling, whole.chunks), ceil_div(whole.chunks, _MOST_CHUNKS))
     parts = ceil_div(whole.chunks, ceil_div(whole.chunks, parts))  # none is empty
     return replace(whole, parts=parts)
 

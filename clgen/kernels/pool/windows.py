@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from clgen.ir.layout import ceil_div
+from clgen.ir.symbolic import opaque
 from clgen.kernels.builder import KernelBuilder
 
 
@@ -44,7 +45,7 @@ class Windows:
         """No more windows than this touch `run` neighbouring elements."""
         if self.kernel_size is None:
             # Measured in windows, a run may start up to this many `size`ths after the start of one.
-            lateness = self.size - math.gcd(self.size, self.count)
+            lateness = self.size - opaque(math.gcd)(self.size, self.count)
             return min(ceil_div(run * self.count + lateness, self.size), self.count)
         return ceil_div((self.kernel_size - 1) * self.dilation + run, self.stride)
 

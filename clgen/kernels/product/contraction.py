@@ -97,11 +97,11 @@ class Contraction:
         """A kernel that has the named operands' pointers, the windows' limits and the epilogue's scalars."""
         axes = [*self.result_axes, *self.depth]
         # Offsets are formed before the windows are checked, so they reach into the padding.
-        reach = max(
+        reaches = (
             abs(self.starts.get(view, 0)) + sum(abs(axis.stride(view)) * (axis.size - 1) for axis in axes)
             for view in self.operands
         )
-        kernel = KernelBuilder(name, device, list(self.operands.values()), reach, *self.sizes, *extents)
+        kernel = KernelBuilder(name, device, list(self.operands.values()), *reaches, *self.sizes, *extents)
         for view in views:
             declare = kernel.output if view == "output" else kernel.input
             declare(view, list(self.operands).index(view), self.operands[view].dtype)

@@ -1,5 +1,6 @@
 """What every tiled product shares: how tiles cover the output, how the depth is split, and the launch around them."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -50,6 +51,7 @@ class Tile:
     def count(self, work: Work) -> int:
         return work.batch * ceil_div(work.rows, self.rows) * ceil_div(work.columns, self.columns)
 
+    @functools.lru_cache(maxsize=256)  # noqa: B019 - the choice of a tile asks, and then its plan
     def splits(self, work: Work, device: DeviceInfo) -> tuple[int, int]:
         """Into how many parts the depth is cut, and the length of each.
 
@@ -66,7 +68,10 @@ class Tile:
         best = cut(filling)
         if self.groups_per_unit and not device.is_cpu:
             least = self._time(tiles, *best, device, self.peak)
+            even = tiles / device.compute_units * work.depth / self.peak  # with no idle unit and no overhead
             for wanted in range(filling + 1, min(filling + _MORE_SPLITS, steps // 4) + 1):
+                if even + self.overhead + _PARTIALS_OVERHEAD >= _WORTH_SPLITTING * least:
+                    break
                 other = cut(wanted)
                 if (time := self._time(tiles, *other, device, self.peak)) < _WORTH_SPLITTING * least:
                     best, least = other, time

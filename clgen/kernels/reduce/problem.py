@@ -109,11 +109,12 @@ class ReduceProblem(Problem):
     @cached_property
     def shape(self) -> Shape:
         shapes = [operand.shape for operand in self.inputs]
-        # numpy's own function stops at 32 dimensions.
-        sizes = [set(column) - {1} or {1} for column in itertools.zip_longest(*map(reversed, shapes), fillvalue=1)]
-        if any(len(column) > 1 for column in sizes):
-            raise ProblemError(f"the shapes {shapes} do not broadcast together")
-        return tuple(column.pop() for column in reversed(sizes))
+        shape = []
+        for column in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):  # numpy stops at 32 dimensions
+            shape.append(size := next((size for size in column if size != 1), 1))
+            if any(other not in (1, size) for other in column):
+                raise ProblemError(f"the shapes {shapes} do not broadcast together")
+        return tuple(reversed(shape))
 
     @property
     def length(self) -> int:

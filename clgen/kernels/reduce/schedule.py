@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Axis, Operand, ceil_div, count, dividing_width, next_power_of_two
+from clgen.ir.symbolic import largest, smallest
 from clgen.kernels import vectors
 from clgen.kernels.sizing import BUSY_UNIT
 from clgen.kernels.space import Settings
@@ -80,7 +81,7 @@ def schedule(loops: Loops, settings: Settings, device: DeviceInfo) -> Schedule:
     splits = ceil_div(batches, CHAIN**2)
     idle_factor = device.compute_units * int(settings["groups_per_unit"]) * group_size // (outputs * team_size)
     if idle_factor >= 4 and batches > LAUNCH_IN_BATCHES:
-        splits = max(splits, min(idle_factor, batches // 2))
+        splits = largest(splits, smallest(idle_factor, batches // 2))
     batches_per_split = ceil_div(batches, splits)
     return Schedule(width, team_size, ceil_div(batches, batches_per_split), batches_per_split * team_size * items)
 

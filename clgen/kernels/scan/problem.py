@@ -18,6 +18,7 @@ from clgen.ir.expressions.evaluation import convert, widen
 from clgen.ir.expressions.nodes import check_leaves
 from clgen.ir.layout import Array, Axis, Operand, ceil_div, count, next_power_of_two
 from clgen.ir.plan import Launch, Plan
+from clgen.ir.symbolic import largest, opaque, smallest
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.rows import check_dimension, related_shapes, row_axes
@@ -106,8 +107,8 @@ class ScanProblem(Problem):
         chunks = 1
         if self.input.size >= SMALL:
             filling = device.compute_units * int(settings["groups_per_unit"]) * columns // count(rows)
-            chunks = max(min(filling, along.size // (4 * tile)), ceil_div(along.size, lanes * _LONGEST_WALK))
-            chunks = min(chunks, math.isqrt(along.size * lanes))  # each chunk adds up the totals before it
+            chunks = largest(smallest(filling, along.size // (4 * tile)), ceil_div(along.size, lanes * _LONGEST_WALK))
+            chunks = smallest(chunks, opaque(math.isqrt)(along.size * lanes))  # each chunk adds up the totals before it
         chunk_length = ceil_div(along.size, chunks * tile) * tile
         chunks = ceil_div(along.size, chunk_length)
         lines, parts = chunks * count(rows), self._combiner.parts

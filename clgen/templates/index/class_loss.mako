@@ -18,7 +18,7 @@ for (index_t position = get_global_id(0); position < term_count; position += (in
       term = -weight * ${dtype.load("scores", "score_at")};
       weight_sum += weight;
     } else {
-      ${kernel.fault(f"{problem.operator}: a target is out of bounds for {problem.scores.shape[0]} classes")}
+      ${kernel.fault(problem.operator + ": a target is out of bounds for {} classes", problem.scores.shape[0])}
     }
   }
   % if sums:

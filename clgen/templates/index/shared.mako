@@ -14,7 +14,7 @@ table_at += (valid ? (index_t)${name}_value : 0) * ${kernel.size(f"{name}_jump",
 if (index0_given == ${kernel.constant("skipped", skipped, int64)}) valid = false;
 else
 % endif
-if (!valid) ${kernel.fault(f"{operator}: an index is out of range for size {', '.join(map(str, indexed.sizes))}")}
+if (!valid) ${kernel.fault(operator + ": an index is out of range for size {}", *indexed.sizes)}
 </%def>
 
 ## Fills the array `target` with what a position scatters.

@@ -35,7 +35,7 @@ for (index_t turn = 0; turn < most_steps; turn++) {
       long label = state & 1 ? targets[place / 2] : blank;
       const bool skips = (state & 1) && state > 1 && label != targets[place / 2 + (reverse ? 1 : -1)];
       if ((ulong)label >= (ulong)${kernel.size("class_count", classes)}) {
-        ${kernel.fault(f"ctc_loss: a target is out of bounds for {classes} classes")}
+        ${kernel.fault("ctc_loss: a target is out of bounds for {} classes", classes)}
         label = blank;
       }
       const ${T} stay = before[state], advance = state ? before[state - 1] : ${never}, skip = skips ? before[state - 2] : ${never};

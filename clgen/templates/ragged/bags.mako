@@ -25,7 +25,7 @@ if (bag >= bag_count) {
 const bool has_columns = ${kernel.size("column_count", columns)} > 0;
 long first = offsets[bag], end = bag + 1 < offset_count ? offsets[bag + 1] : index_count;
 if ((ulong)first > (ulong)end || (ulong)end > (ulong)index_count || (bag == 0 && first != 0)) {
-  ${kernel.fault("embedding_bag: offsets must start at 0, never decrease, and not exceed the number of indices", "bad_offset")}
+  ${kernel.fault("embedding_bag: offsets must start at 0, never decrease, and not exceed the number of indices", name="bad_offset")}
   first = end = 0;
 }
 
@@ -34,7 +34,7 @@ index_t size = 0, winner[${width}];
 for (index_t place = first; place < (index_t)end; place++) {
   const long row = indices[place];
   if ((ulong)row >= (ulong)${kernel.size("row_count", rows)}) {
-    ${kernel.fault(f"embedding_bag: an index is out of bounds for {rows} rows")}
+    ${kernel.fault("embedding_bag: an index is out of bounds for {} rows", rows)}
     continue;
   }
   if (row == ${kernel.constant("skipped", problem.skipped, int64)}) continue;

@@ -99,9 +99,12 @@ class Overload:
         )
         keywords = {item.name: arguments[item.name] for item in self.parameters if item.kwarg_only}
         positional = [value for name, value in arguments.items() if name not in keywords]
-        empty_outs = {name: torch.empty(0, dtype=out.dtype, device="cpu") for name, out in outs.items()}
         function = overload.overloadpacket if is_wrapped else overload
-        return on_cpu(lambda *values, **named: function(*values, **named, **empty_outs), *positional, **keywords)
+        if outs:
+            return on_cpu(
+                _with_empty_outs, function, [*outs], [out.dtype for out in outs.values()], *positional, **keywords
+            )
+        return on_cpu(function, *positional, **keywords)
 
     def _check_wrapping(self, plan: Planner, arguments: Mapping[str, Any], common: DType) -> None:
         """An integer beyond the dtype's range may wrap to zero, which its class does not tell. The CPU is asked."""
@@ -114,6 +117,13 @@ class Overload:
         integers = (number.example for number in numbers.values() if type(number.example) is int)
         if common.is_integer and any(common.convert(value) != value for value in integers):
             plan.check(ask, *numbers.values())
+
+
+def _with_empty_outs(
+    function: Any, names: list[str], dtypes: list[torch.dtype], *arguments: Any, **keywords: Any
+) -> Any:
+    outs = {name: torch.empty(0, dtype=dtype, device="cpu") for name, dtype in zip(names, dtypes, strict=True)}
+    return function(*arguments, **keywords, **outs)
 
 
 KERNELS: dict[OpOverload, Planned] = {}

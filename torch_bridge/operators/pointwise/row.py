@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import torch
@@ -44,9 +45,12 @@ class Row:
     def express(self, arguments: Mapping[str, Any], common: DType, read: Read) -> tuple[Expression, ...]:
         """An expression for each result. `read` makes the leaf of a tensor or a `Scalar`, as `Leaves.read` does."""
         terms = [self._term(name, value, common, read) for name, value in arguments.items()]
-        wants_dtype = "dtype" in inspect.signature(self.function).parameters
-        results = self.function(*terms, **({"dtype": common} if wants_dtype else {}))
+        results = self.function(*terms, **({"dtype": common} if self._wants_dtype else {}))
         return results if isinstance(results, tuple) else (results,)
+
+    @cached_property
+    def _wants_dtype(self) -> bool:
+        return "dtype" in inspect.signature(self.function).parameters
 
     def _term(self, name: str, value: Any, common: DType, read: Read) -> Any:
         keeps_dtype = self.promotion == "none" or name in self.unpromoted
