@@ -1,7 +1,9 @@
-"""Backward passes run in the caller's thread, and an exception in a hook reaches the caller.
+"""Once the device is open, backward passes run in the caller's thread, on both fronts.
 
-Autograd makes its device threads once, at the process's first backward pass, and at most one for a Python device.
-Without them, `ocl:1` works, and so does an import that comes after a backward pass.
+Autograd makes its device threads once, at the process's first backward pass: none if the device was not open by then,
+and at most one for the Python front. Without them, `ocl:1` works, and so does a device that is opened later.
+
+On the Python front, `guard` puts a hook's exception aside. It is raised again here.
 
 Autograd keeps streams for one accelerator only, which is now ours, so it fails an assertion on any other's tensors.
 """
