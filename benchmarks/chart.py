@@ -9,17 +9,19 @@ from pathlib import Path
 
 from matplotlib import pyplot
 
-COLOURS = {"float32": "#1f6fb2", "tf32": "#5a9e4b", "bfloat16": "#d9822b"}
+COLOURS = {"float32": "#1f6fb2", "tf32": "#5a9e4b", "bfloat16": "#d9822b", "float16": "#8e5ea8"}
+OTHER_COLOUR = "#7f7f7f"
 
 
 def main(target: str, *sources: str) -> None:
     rows = [json.loads(line) for source in sources for line in Path(source).read_text().splitlines()]
     ratios = {(row["mode"], row["case"], row["contender"]): row["ratio"] for row in rows if "ratio" in row}
-    keys = sorted((key for key in ratios if key[2] != "peer"), key=lambda key: list(COLOURS).index(key[0]))
+    modes = [*COLOURS, *(mode for mode, _, _ in ratios)]
+    keys = sorted((key for key in ratios if key[2] != "peer"), key=lambda key: modes.index(key[0]))
     labels = [f"{case}, {mode}" + ("" if contender == "eager" else f", {contender}") for mode, case, contender in keys]
     pyplot.rcParams["svg.fonttype"] = "none"
     figure, axes = pyplot.subplots(figsize=(7, 1 + 0.3 * len(keys)), layout="constrained")
-    bars = axes.barh(labels, [ratios[key] for key in keys], color=[COLOURS[key[0]] for key in keys])
+    bars = axes.barh(labels, [ratios[key] for key in keys], color=[COLOURS.get(key[0], OTHER_COLOUR) for key in keys])
     axes.bar_label(bars, fmt="%.2f", padding=3)
     axes.axvline(1, color="grey", linestyle="--", zorder=0)
     axes.set_xlabel("The peer's time over ours: longer is faster")

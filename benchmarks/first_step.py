@@ -1,4 +1,4 @@
-"""Times a model's first training step on `ocl:0`, in new processes: with empty build caches, and then with warm ones.
+"""Times a model's first step on `ocl:0`, in new processes: with empty build caches, and then with warm ones.
 
 python benchmarks/first_step.py resnet50
 """
@@ -22,7 +22,8 @@ CACHE_VARIABLES = ("CLGEN_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR")
 def first_step_seconds(name: str) -> float:
     bridge = importlib.import_module("torch_bridge")
     torch.manual_seed(0)
-    run = MODELS[name](Setup("ocl:0", "float32"))
+    case = MODELS[name]
+    run = case.prepare(Setup("ocl:0", None if case.dtype else "float32"))
     bridge.synchronize()
     began = time.perf_counter()
     run.call()

@@ -1,4 +1,4 @@
-"""The large products of the training steps in `cases.py`, and a square one."""
+"""The large products of the training steps in `cases/training.py`, and a square one."""
 
 # Rows, columns, depth, and for each factor whether it is stored as it is (N) or transposed (T).
 SHAPES = [
