@@ -45,8 +45,8 @@ class ProblemKey:
     def __post_init__(self) -> None:
         for name in ("family", "template_hash", "dtype", "variant", "problem"):
             validation.text(name, getattr(self, name))
-        _assign(
-            self, sizes=validation.sizes(self.sizes), description=validation.remark("description", self.description)
+        vars(self).update(
+            sizes=validation.sizes(self.sizes), description=validation.remark("description", self.description)
         )
 
 
@@ -154,6 +154,13 @@ class Suggestion:
 
     def __post_init__(self) -> None:
         _assign(self, settings=validation.settings(self.settings))
+
+
+def suggested(winner: Winner, origin: Origin) -> Suggestion:
+    """Does not check the winner's settings again: each new shape of a program asks for several."""
+    suggestion = object.__new__(Suggestion)
+    vars(suggestion).update(settings=dict(winner.settings), origin=origin, sizes=winner.problem.sizes)
+    return suggestion
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from .neighbours import Neighbours, problem_class
 from .queries import Queries, settings_text
-from .records import DeviceKey, Origin, ProblemKey, Suggestion, Winner
+from .records import DeviceKey, Origin, ProblemKey, Suggestion, Winner, suggested
 from .shipped_results import shipped_winners
 from .validation import Settings
 
@@ -28,7 +28,7 @@ class Snapshot:
                     continue
                 seen.append(winner.settings)
                 if not self.is_unsafe(device, problem, winner.settings):
-                    yield Suggestion(winner.settings, origin, winner.problem.sizes)
+                    yield suggested(winner, origin)
                     offered += 1
                     if offered == SUGGESTIONS_PER_ORIGIN:
                         break

@@ -39,6 +39,8 @@ def positive(name: str, value: object, *, or_zero: bool = False) -> float:
 
 def text(name: str, value: object) -> str:
     """Text that is part of a key, and so is never altered."""
+    if type(value) is str and value.isascii() and len(value) <= MAX_TEXT:  # each new shape makes a key
+        return value
     if not isinstance(value, str) or remark(name, value) != value:
         raise invalid(name, f"valid text of at most {MAX_TEXT} characters", value)
     return value
@@ -60,7 +62,7 @@ def identifier(name: str, value: object) -> str:
 def sizes(value: object) -> tuple[int, ...]:
     if not isinstance(value, tuple | list) or len(value) > MAX_RANK:
         raise invalid("sizes", f"a list of at most {MAX_RANK} integers", value)
-    return tuple(integer("a size", size) for size in value)
+    return tuple([integer("a size", size) for size in value])
 
 
 def settings(value: object) -> dict[str, int | str]:

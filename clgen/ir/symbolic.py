@@ -124,7 +124,7 @@ class Trace:
         return answer
 
     def text(self, value: Any) -> str:
-        """An expression for a symbol, a constant, or tuples and dataclasses of these."""
+        """An expression for a symbol, a constant, or tuples, lists and dataclasses of these."""
         if type(value) is Symbol:
             assert value.trace is self, "a symbol has outlived its trace"
             return value.name
@@ -133,8 +133,13 @@ class Trace:
         if _trace_of(value) is None:
             self._constants[name := f"constant{id(value)}"] = value
             return name
-        parts = "".join(f"{self.text(part)}, " for part in _parts(value))
-        return f"({parts})" if type(value) is tuple else f"{self.text(type(value))}({parts})"
+        kind, parts = type(value), [f"{self.text(part)}, " for part in _parts(value)]
+        if kind is tuple or kind is list:
+            return ("({})" if kind is tuple else "[{}]").format("".join(parts))
+        if isinstance(value, tuple):
+            return f"{self.text(kind)}({''.join(parts)})"
+        fields = "".join(f"{name!r}: {part}" for name, part in zip(_field_names(kind), parts, strict=True))  # type: ignore[arg-type]
+        return f"{self.text(_record)}({self.text(kind)}, {{{fields}}})"
 
     def function(self, result: Any) -> Callable[..., Any]:
         """Takes sizes, and gives what `result` stands for with them, or None if they are of another class."""
@@ -178,12 +183,21 @@ def value_of(value: Any) -> Any:
         return value.value
     if _trace_of(value) is None:
         return value
-    parts = map(value_of, _parts(value))
-    return tuple(parts) if type(value) is tuple else type(value)(*parts)
+    kind, parts = type(value), list(map(value_of, _parts(value)))
+    if isinstance(value, tuple | list):
+        return kind(parts) if kind in (tuple, list) else kind(*parts)
+    return _record(kind, dict(zip(_field_names(kind), parts, strict=True)))  # type: ignore[arg-type]
+
+
+def _record(kind: Any, fields: dict[str, Any]) -> Any:
+    """A dataclass that is spared its checks, which the guards include."""
+    record = object.__new__(kind)
+    record.__dict__.update(fields)
+    return record
 
 
 def _parts(value: Any) -> Sequence[Any]:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return value
     return [getattr(value, name) for name in _field_names(type(value))]  # type: ignore[arg-type]
 
@@ -202,7 +216,7 @@ def _trace_of(value: Any) -> Trace | None:
     return None
 
 
-_SEPARATORS = str.maketrans("()[],.:-", " " * 8)
+_SEPARATORS = str.maketrans("()[]{},.:-", " " * 10)
 
 
 def _words(text: str) -> list[str]:

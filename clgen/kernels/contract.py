@@ -92,8 +92,10 @@ class Problem(ABC):
 
         A default follows the sizes, and settings that won on a small problem leave the device idle on a large one.
         """
-        sides = (_factor(theirs, ours, _LARGE_SIDE) for theirs, ours in zip(sizes, own, strict=True))
-        return max(sides, default=1) < cls.borrowing_factor and _factor(math.prod(sizes), math.prod(own), _LARGE) < 16
+        for theirs, ours in zip(sizes, own, strict=True):
+            if theirs != ours and _factor(theirs, ours, _LARGE_SIDE) >= cls.borrowing_factor:
+                return False
+        return _factor(math.prod(sizes), math.prod(own), _LARGE) < 16
 
     @abstractmethod
     def space(self, device: DeviceInfo) -> Space:
@@ -152,8 +154,8 @@ class Family:
 
 
 def _factor(first: int, second: int, largest: int) -> float:
-    smaller, larger = sorted(min(max(size, 1), largest) for size in (first, second))
-    return larger / smaller
+    first, second = min(first or 1, largest), min(second or 1, largest)
+    return max(first / second, second / first)
 
 
 def random_values(dtype: DType, shape: Sequence[int], generator: np.random.Generator) -> Array:

@@ -33,6 +33,9 @@ GRANULE = 512
 LARGER_CLASSES = 4  # how many classes above its own a request may take a cached buffer from
 CACHE_PER_PEAK = 2  # a steady loop needs buffers of several classes in turn, so the cache may exceed the peak
 CACHE_FLOOR = 64 << 20
+# A request that has just outgrown an idle buffer is likely to go on growing, as a sequence does, and each new buffer
+# costs as much as dozens of launches. Within these sizes it gets the largest that could stand in for the idle one.
+GROWING = 64 << 10, 32 << 20
 
 
 @functools.lru_cache(maxsize=4096)
@@ -163,6 +166,7 @@ class _FreeList:
     size: int
     addresses: list[int] = field(default_factory=list)
     last_used: int = 0  # how many buffers had been made when one last came back
+    outgrown: int = 0  # how many larger buffers have been given room to grow on their account
 
 
 class _Lease(weakref.ref[Allocation]):
@@ -274,7 +278,7 @@ class MemoryPool(Memory):
             home = homes[0]
             peak = max(self._earlier_peak, books.peak_allocated, books.allocated + home.size)
             self._shrink_cache(max(CACHE_PER_PEAK * peak, CACHE_FLOOR))
-            if self._create(home):
+            if (self._has_outgrown(home.size) and self._create(homes[-2])) or self._create(home):
                 return
             books.retries += 1
             for collects_garbage in (False, True):  # slow, so it comes last: reference cycles may be holding memory
@@ -283,6 +287,14 @@ class MemoryPool(Memory):
                     return
         books.failures += 1
         raise self.refusal(nbytes)
+
+    def _has_outgrown(self, size: int) -> bool:
+        """Each idle buffer of the class below counts once, so that a steady loop with both sizes wastes little."""
+        below = self._free_lists.get(size - (1 << (size - 1).bit_length() - 4))
+        if not GROWING[0] <= size <= GROWING[1] or not below or below.outgrown >= len(below.addresses):
+            return False
+        below.outgrown += 1
+        return True
 
     def _create(self, home: _FreeList) -> bool:
         books = self._books

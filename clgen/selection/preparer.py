@@ -59,7 +59,7 @@ class Preparer:
             selection = engine.Selection(self._device.info, problem, self._snapshot)
             if self._pool and self._slow_seconds >= PATIENCE_SECONDS:
                 with contextlib.suppress(DeviceLimitError):
-                    return self._postponed(problem, selection, self._pool)
+                    return self._with_future(problem, selection, self._pool)
             choice = selection.choose(self._device)
             return Command(choice.plan, problem=problem, label=choice.label)
         finally:
@@ -67,7 +67,7 @@ class Preparer:
             if self._latest - began > SLOW_SECONDS:
                 self._slow_seconds += self._latest - began
 
-    def _postponed(self, problem: Problem, selection: engine.Selection, pool: BuildPool) -> Command:
+    def _with_future(self, problem: Problem, selection: engine.Selection, pool: BuildPool) -> Command:
         device = self._device
         if device.info.matrix_unit:
             matrix_units_work(device)  # the trial uses the queue, which it cannot while held launches are settled

@@ -12,6 +12,7 @@ from typing import Any
 
 from clgen.ir.cache import BoundedCache
 from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import Operand
 from clgen.ir.plan import Plan
 from clgen.ir.symbolic import Symbol, Trace, value_of
 from clgen.kernels.contract import Problem, ShapeClass
@@ -89,6 +90,10 @@ def _fields(kind: type) -> tuple[str, ...]:
 def _form(value: Any, sizes: list[int]) -> Hashable:
     """Nearly all code treats 0 and 1 apart, so they belong to the form."""
     kind = type(value)
+    if kind is Operand:  # most of any problem, and worth a way of its own
+        numbers = value.shape + value.strides
+        sizes += [number for number in numbers if number > 1]
+        return value.dtype, value.aligned, *[_SIZE if number > 1 else number for number in numbers]
     if kind is tuple:
         return tuple([_form(part, sizes) for part in value])
     if kind is int and not -1 <= value <= 1:

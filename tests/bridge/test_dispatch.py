@@ -32,7 +32,7 @@ def test_new_numbers_and_addresses_reuse_a_plan(scale):
 
 
 def test_layouts_and_other_arguments_make_new_plans(scale):
-    cases = [(x, 2.0) for x in (ones(2), ones(3), ones(4)[::2], ones(3)[1:])]
+    cases = [(x, 2.0) for x in (ones(2), ones(2, 1), ones(4)[::2], ones(3)[1:])]
     cases += [(ones(2), 2.0, option) for option in (0, False, 0.0, -0.0, [0], "0")]
     for arguments in cases * 2:
         scale(*arguments)

@@ -111,3 +111,19 @@ def kernel_for_cpu(qualified_name: str) -> Callable[..., Any]:
 def native_call(name: str) -> Callable[..., Any]:
     """One of the native front's functions that take or give tensors."""
     return kernel_for_cpu(f"clgen_native::{name}")
+
+
+class OpaqueTensor(Tensor):
+    """Has a dtype and nothing else. Whatever would take its sizes or its values into C++ raises TypeError."""
+
+    __torch_function__ = _C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    @classmethod
+    def with_dtype(cls, dtype: torch.dtype) -> Any:
+        return Tensor._make_wrapper_subclass(
+            cls, (), dtype=dtype, device=torch.device("meta"), dispatch_sizes_strides_policy="sizes"
+        )
+
+    @classmethod
+    def __torch_dispatch__(cls, operator: Any, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
+        raise TypeError(f"{operator} cannot look into a {cls.__name__}")

@@ -28,8 +28,7 @@ from torch_bridge.compiler.operations import Operation
 from torch_bridge.compiler.steps import Access, Buffer, Step
 from torch_bridge.device import state, tensors
 from torch_bridge.dispatch import replay
-from torch_bridge.dispatch.lowering import lower
-from torch_bridge.dispatch.planner import Planner
+from torch_bridge.dispatch.lowering import Outline, lower
 from torch_bridge.dispatch.scalars import NUMBERS
 from torch_bridge.native.library import front
 
@@ -179,9 +178,9 @@ class _Collector:
         self.draws += 1
         return _SEED, _OFFSET + self.draws - 1
 
-    def replay(self, plan: Planner, result: Any) -> SimpleNamespace:
+    def replay(self, plan: Outline) -> SimpleNamespace:
         """Stands in for the operator's Replay."""
-        commands = lower(plan, result, "", lambda problem: Command(Plan(), problem=problem), all_tensors=True)
+        commands = lower(plan, "", lambda problem: Command(Plan(), problem=problem))
         return SimpleNamespace(run=functools.partial(self._note, commands))
 
     def _note(self, commands: CommandList, slots: list[Tensor], addresses: list[int], numbers: list[Any]) -> Any:

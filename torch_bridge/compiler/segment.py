@@ -149,8 +149,8 @@ def _replay(replay: Replay, tensors: list[Tensor], addresses: list[int], numbers
             results = replay.run(tensors, addresses, numbers)
     finally:
         tensors.clear()
-    if front:
-        replay.teach(addresses, numbers, origins, None)
+    if front and (description := replay.encoded(addresses, numbers, origins, None)):
+        front.learn_graph(description)
     return results
 
 

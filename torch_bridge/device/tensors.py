@@ -30,11 +30,11 @@ def span(shape: Sequence[int], strides: Sequence[int]) -> int:
     """The number of elements from a view's first to its last, gaps included. Refuses a view that cannot exist."""
     if len(shape) != len(strides):
         raise RuntimeError(f"dimensionality of sizes ({len(shape)}) must match that of strides ({len(strides)})")
-    if min(shape, default=0) < 0:
+    if any(size < 0 for size in shape):
         raise RuntimeError(f"Trying to create tensor with negative dimension {min(shape)}: {list(shape)}")
     if 0 in shape:
         return 0
-    if min(strides, default=0) < 0:
+    if any(stride < 0 for stride in strides):
         raise RuntimeError(f"Negative strides are not supported, got strides: {list(strides)}")
     return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 

@@ -12,7 +12,9 @@ from torch_bridge.compat import library, private
 from torch_bridge.compat.private import OpOverload, is_torch_function_mode_enabled
 from torch_bridge.device import state
 from torch_bridge.dispatch import cache
-from torch_bridge.dispatch.lowering import lower
+from torch_bridge.dispatch.call_classes import outline_of
+from torch_bridge.dispatch.lowering import Outline, lower, outline
+from torch_bridge.dispatch.meta import MakeTensor
 from torch_bridge.dispatch.outputs import resize_output
 from torch_bridge.dispatch.planner import Planner, ResizeNeeded
 from torch_bridge.dispatch.registry import composite
@@ -76,6 +78,8 @@ def cached(
     recent, collectors = cache.replays.recent, state.collectors
 
     def kernel_for(overload: OpOverload | None) -> library.Kernel:
+        name = str(overload or planner.__name__.lstrip("_"))
+
         def call(*arguments: Any, **keywords: Any) -> Any:
             key: list[Any] = [planner, setting()]
             tensors: list[Any] = []
@@ -101,21 +105,21 @@ def cached(
                     return result
                 if any(map(Tensor.is_conj, tensors)):  # torch leaves this to the kernels of matrix products
                     arguments, keywords = private.tree_map_only(Tensor, Tensor.resolve_conj, (arguments, keywords))
-                    return call(*arguments, **keywords)
-                name = str(overload or planner.__name__.lstrip("_"))
+                    return plain(*arguments, **keywords)
                 replay = _find_or_plan(
-                    tuple(key), name, functools.partial(trace, planner, run_time, arguments, keywords)
+                    key, tensors, name, functools.partial(trace, planner, run_time, arguments, keywords)
                 )
                 if isinstance(replay, ResizeNeeded):
                     resize_output(tensors[replay.slot], replay.shape, replay.strides)
-                    return call(*arguments, **keywords)
-            result = replay.run(tensors, addresses, numbers)
-            if result is NotImplemented and instead:
-                return instead(*arguments, **keywords)
-            if overload and type(replay) is Replay:
+                    return plain(*arguments, **keywords)  # no longer the call that the native front has missed
+            if overload and type(replay) is Replay and replay.serves(addresses):
                 items: Any = *enumerate(arguments), *keywords.items()
-                replay.teach(addresses, numbers, _origins(overload, items, run_time, numbers), _returns(overload))
-            return result
+                origins, returns = _origins(overload, items, run_time, numbers), _returns(overload)
+                description = replay.encoded(addresses, numbers, origins, returns)
+                if description and type(result := private.native_call("learn_and_replay")(description)) is not str:
+                    return result
+            result = replay.run(tensors, addresses, numbers)
+            return instead(*arguments, **keywords) if result is NotImplemented and instead else result
 
         return library.needs_no_shield(call)
 
@@ -124,28 +128,35 @@ def cached(
     return plain  # type: ignore[no-any-return]
 
 
-def _find_or_plan(key: Hashable, name: str, plan: Callable[[], tuple[Planner, Any]]) -> Any:
+def _find_or_plan(key: Sequence[Any], tensors: Sequence[Tensor], name: str, plan: Callable[..., Outline]) -> Any:
     """Something with the `run` of a Replay, or what must be resized first."""
-    collector = state.collector()
+    collector, frozen = state.collector(), tuple(key)
     known = collector.replays if collector else cache.replays
-    if (found := known.get(key)) is not None:
+    if (found := known.get(frozen)) is not None:
         return found
     try:
-        traced = plan()
+        planned = outline_of([*key, bool(collector)], tensors, functools.partial(plan, bool(collector)))
     except ResizeNeeded as needed:
-        return known.keep(key, ResizeNeeded(needed.slot, needed.shape, needed.strides))
-    return known.keep(key, collector.replay(*traced) if collector else Replay(lower(*traced, name, cache.command_for)))
+        return known.keep(frozen, ResizeNeeded(needed.slot, needed.shape, needed.strides))
+    return known.keep(
+        frozen, collector.replay(planned) if collector else Replay(lower(planned, name, cache.command_for))
+    )
 
 
 def trace(
-    planner: Callable[..., Any], run_time: RunTime, arguments: Sequence[Any], keywords: dict[str, Any]
-) -> tuple[Planner, Any]:
-    """The steps of a call, and its result as the planner gives it."""
-    meta = MetaArguments()
+    planner: Callable[..., Any],
+    run_time: RunTime,
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    all_tensors: bool,
+    make_argument: MakeTensor,
+    make_new: MakeTensor,
+) -> Outline:
+    meta = MetaArguments(make_argument)
     arguments = [meta.replace(value, at in run_time) for at, value in enumerate(arguments)]
     keywords = {name: meta.replace(value, name in run_time) for name, value in keywords.items()}
-    plan = Planner(meta.tensors, meta.number_count)
-    return plan, planner(plan, *arguments, **keywords)
+    plan = Planner(meta.tensors, meta.number_count, make_new)
+    return outline(plan, planner(plan, *arguments, **keywords), all_tensors)
 
 
 def _origins(

@@ -2,23 +2,36 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem
-from clgen.runtime.commands import Command, CommandList, HostScalar, View, Whole
+from clgen.runtime.commands import Command, CommandList, Computed, HostScalar, Variable, View, Whole
 from torch_bridge.device.tensors import span_bytes
 from torch_bridge.dispatch.outputs import OVERLAP
-from torch_bridge.dispatch.planner import Planner
+from torch_bridge.dispatch.planner import Planner, Step
 from torch_bridge.dispatch.scalars import Scalar
 from torch_bridge.dispatch.shapes import is_dense
 
 
-def lower(
-    plan: Planner, result: Any, operator: str, command_for: Callable[[Problem], Command], all_tensors: bool = False
-) -> CommandList:
+class Outline(NamedTuple):
+    """A plan with no tensors in it, and as yet no kernels."""
+
+    argument_count: int
+    buffers: tuple[View | int, ...]
+    steps: Sequence[Step]
+    results: Any
+    returned: tuple[int, ...]  # the new slots among them
+    overlaps: tuple[tuple[int, int, int, int, bool], ...]
+    allows_aliasing: Callable[[Sequence[int]], bool] | None
+    draws: Sequence[Variable | None]
+    checks: Sequence[Computed]
+    bumps: Sequence[int]
+
+
+def outline(plan: Planner, result: Any, all_tensors: bool) -> Outline:
     """With `all_tensors`, temporaries are tensors too."""
     returned: dict[int, Tensor] = {}
     results, first = _results(plan, result, returned), plan.argument_count
@@ -27,25 +40,31 @@ def lower(
         like = returned.get(slot, whole)
         is_tensor = all_tensors or slot in returned
         buffers.append(View(slot, like.dtype, tuple(like.shape), like.stride()) if is_tensor else span_bytes(whole))
-    commands = []
+    rest = tuple(_overlaps(plan)), plan.allows_aliasing, plan.draws, plan.checks, plan.bumps
+    return Outline(first, tuple(buffers), plan.steps, results, tuple(returned), *rest)
+
+
+def lower(plan: Outline, operator: str, command_for: Callable[[Problem], Command]) -> CommandList:
+    first, buffers, commands = plan.argument_count, list(plan.buffers), []
     for step in plan.steps:
         commands.append(command := command_for(step.problem))
         scratch = range(first + len(buffers), first + len(buffers) + len(command.plan.scratch_bytes))
         buffers += command.plan.scratch_bytes
-        command.operator, command.places = operator, (*step.places, *((slot, 0) for slot in scratch))
+        command.operator, command.places = operator, (*step.places, *[(slot, 0) for slot in scratch])
         command.scalars = tuple(zip(step.scalars, step.problem.scalars, strict=False)) if step.scalars else ()
     commands = commands or [Command(Plan())]
-    set_lifetimes(commands, range(first, first + len(buffers)), {*range(first), *returned})
-    overlaps = tuple(_overlaps(plan)) if plan.written or plan.kept_apart else ()
-    allows_aliasing = plan.allows_aliasing or (functools.partial(_refuse_overlap, overlaps) if overlaps else None)
-    return CommandList(first, buffers, commands, results, plan.draws, plan.checks, plan.bumps, allows_aliasing)
+    set_lifetimes(commands, range(first, first + len(buffers)), {*range(first), *plan.returned})
+    allows = functools.partial(_refuse_overlap, plan.overlaps) if plan.overlaps else plan.allows_aliasing
+    return CommandList(first, buffers, commands, plan.results, plan.draws, plan.checks, plan.bumps, allows)
 
 
 def set_lifetimes(commands: Sequence[Command], new_slots: range, kept: Collection[int]) -> None:
     """A new slot gets its memory just before its first use. Any that is not `kept` lets go of it after its last."""
+    if len(commands) == 1:
+        commands[0].allocates = list(new_slots)
+        return
     first, last = dict.fromkeys(new_slots, len(commands) - 1), dict.fromkeys(range(new_slots.start), 0)
     for at, command in enumerate(commands):
-        command.allocates, command.frees = [], []
         for slot, _ in command.places:
             last[slot] = at
             if first.get(slot, 0) > at:

@@ -12,6 +12,8 @@ from torch_bridge.compat import private
 from torch_bridge.device.tensors import dtype_of, span
 from torch_bridge.dispatch.scalars import Scalar
 
+MakeTensor = Callable[..., Tensor]  # as `meta_tensor`
+
 _answers: BoundedCache[Hashable, Any] = BoundedCache(1024)
 
 
@@ -24,7 +26,7 @@ def meta_tensor(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
 
 
 def byte_offset(view: Tensor) -> int:
-    return int(view.storage_offset()) * view.element_size()
+    return view.storage_offset() * view.element_size()  # type: ignore[return-value]
 
 
 def operand(view: Tensor) -> Operand:

@@ -15,10 +15,11 @@ from clgen.kernels.contract import Problem
 from clgen.runtime.commands import Computed, Place, Variable
 from torch_bridge.compat import private
 from torch_bridge.device.tensors import INTEGER_OF_SIZE, dtype_of
-from torch_bridge.dispatch.meta import byte_offset, meta_tensor, operand
+from torch_bridge.dispatch.meta import MakeTensor, byte_offset, meta_tensor, operand
 from torch_bridge.dispatch.outputs import SELF_OVERLAP, overlaps_itself
 from torch_bridge.dispatch.scalars import Scalar, computed, source_of
 from torch_bridge.dispatch.shapes import format_strides, strides_like
+from torch_bridge.dispatch.symbolic_tensor import SymbolicTensor
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Leaves:
 class Planner:
     """Collects one operator's allocations and launches. Slots hold the tensor arguments, then the new tensors."""
 
-    def __init__(self, arguments: Sequence[Tensor], number_count: int = 0) -> None:
+    def __init__(self, arguments: Sequence[Tensor], number_count: int = 0, make: MakeTensor = meta_tensor) -> None:
         self.slots = list(arguments)
         self.argument_count = len(arguments)
         self.steps: list[Step] = []
@@ -65,7 +66,7 @@ class Planner:
         self.draws: list[Variable | None] = []
         self.bumps: list[int] = []
         self.allows_aliasing: Callable[[Sequence[int]], bool] | None = None  # takes the place of the overlap checks
-        self._number_count = number_count
+        self._number_count, self._make = number_count, make
         self.written: set[int] = set()
         self.hazards: set[tuple[int, int]] = set()  # a slot that is written, and one that is used then or later
         self.kept_apart: set[tuple[int, int]] = set()
@@ -73,7 +74,7 @@ class Planner:
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype, strides: Sequence[int] | None = None) -> Tensor:
         """A new result or temporary, contiguous unless `strides` are given."""
-        tensor = meta_tensor(shape, dense_strides(shape) if strides is None else strides, dtype)
+        tensor = self._make(shape, dense_strides(shape) if strides is None else strides, dtype)
         self._slot_of_storage[_storage(tensor)] = len(self.slots)
         self.slots.append(tensor)
         return tensor
@@ -151,7 +152,10 @@ class Planner:
         self.checks.append(computed(function, *values).source)
 
     def draw(self, generator: Scalar | None = None) -> tuple[Scalar, Scalar]:
-        """The seed and the offset for one draw of any size, from a generator among the arguments or the default one."""
+        """The seed and the offset for one draw of any size, from a generator among the arguments or the default one.
+
+        They go to kernels as they are: the host computes nothing with them.
+        """
         first = self._number_count + 2 * len(self.draws)
         self.draws.append(source_of(generator))
         return Scalar(Variable(first)), Scalar(Variable(first + 1))
@@ -173,5 +177,5 @@ class Planner:
         return slot, (byte_offset(view) - byte_offset(self.slots[slot]) if view.numel() else 0)
 
 
-def _storage(tensor: Tensor) -> int:
-    return private.identity(tensor.untyped_storage())
+def _storage(tensor: Tensor) -> object:
+    return tensor.memory if type(tensor) is SymbolicTensor else private.identity(tensor.untyped_storage())

@@ -1,6 +1,5 @@
 """Runs a command list from Python: the warm path of the Python front, and the reference for the native one."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +13,6 @@ from torch_bridge.compat import private
 from torch_bridge.device import state, tensors
 from torch_bridge.device.generators import next_draw
 from torch_bridge.native import encoding
-from torch_bridge.native.library import front
 
 _handle_of = OFFSET_BITS.__rrshift__
 
@@ -24,7 +22,7 @@ class Replay:
         self.commands, self.weight = commands, 1 + len(commands.commands) // 8
         self._device = state.device()
         self._blanks = [None] * len(commands.buffers)
-        self._steps = list(map(self._step, commands.commands))
+        self._steps: list[Any] = []  # made at the first run, which never comes if the native front takes the list
         self._has_preamble = bool(commands.allows_aliasing or commands.checks or commands.draws or commands.bumps)
         self._result_slot = commands.results.slot if type(commands.results) is Whole else None
         self._encoders: dict[Any, encoding.ListEncoder] = {}
@@ -36,6 +34,8 @@ class Replay:
         """
         if self._has_preamble and not begin(self.commands, slots, addresses, numbers):
             return NotImplemented
+        if not self._steps:
+            self._steps = list(map(self._step, self.commands.commands))
         slots += self._blanks
         addresses += self._blanks
         for command, makers, values, variables in self._steps:
@@ -57,22 +57,23 @@ class Replay:
     def serves(self, addresses: Sequence[int]) -> bool:
         return _allows(self.commands, addresses)
 
-    def teach(
+    def encoded(
         self,
         addresses: Sequence[int],
         numbers: Sequence[Any],
         origins: Sequence[encoding.Origin],
         returns: tuple[str, ...] | None,
-    ) -> None:
-        """Tells the native front that this list has served the call that it missed. `returns` is None for a graph."""
+    ) -> bytes | None:
+        """The list for the native front, unless it must stay with Python. `returns` is None for a graph."""
         if any(command.future for command in self.commands.commands):
-            return
-        with contextlib.suppress(encoding.NotEncodable):
+            return None
+        try:
             if returns not in self._encoders:
                 plans = self._device.queue.encoder  # type: ignore[attr-defined]
                 self._encoders[returns] = encoding.ListEncoder(self.commands, returns, plans)
-            description = self._encoders[returns].encode(addresses[: self.commands.argument_count], numbers, origins)
-            front.learn(description, returns is None)
+            return self._encoders[returns].encode(addresses[: self.commands.argument_count], numbers, origins)
+        except encoding.NotEncodable:
+            return None
 
     def _step(self, command: Command) -> tuple[Command, list[Any], list[bytes], list[Any]]:
         """What makes its buffers, its packed scalars, and how to pack those of them that vary."""

@@ -41,6 +41,8 @@ def format_strides(shape: Sequence[int], memory_format: torch.memory_format | No
     """The strides of a new tensor in a memory format."""
     if memory_format in (None, torch.contiguous_format):
         return dense_strides(shape)
+    if _CHANNELS_LAST.get(len(shape)) == memory_format and 0 not in shape:
+        return dense_strides(shape, (0, *range(2, len(shape)), 1))
     return torch.empty(shape, device="meta", memory_format=memory_format).stride()
 
 

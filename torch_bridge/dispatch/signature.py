@@ -14,7 +14,7 @@ from clgen.runtime.commands import Variable
 from torch_bridge.compat import private
 from torch_bridge.device import state
 from torch_bridge.device.tensors import PLAIN_TENSORS
-from torch_bridge.dispatch.meta import meta_tensor
+from torch_bridge.dispatch.meta import MakeTensor
 from torch_bridge.dispatch.outputs import mixed_devices
 from torch_bridge.dispatch.scalars import NUMBERS, Scalar
 
@@ -132,7 +132,8 @@ def _is_number(value: Any) -> bool:
 class MetaArguments:
     """Replaces arguments with what a planner sees."""
 
-    def __init__(self) -> None:
+    def __init__(self, make: MakeTensor) -> None:
+        self._make = make
         self.tensors: list[Tensor] = []
         self.number_count = 0
 
@@ -147,5 +148,5 @@ class MetaArguments:
             return value
         if value.device != state.torch_device():
             raise mixed_devices(state.torch_device(), value.device)
-        self.tensors.append(meta_tensor(value.shape, value.stride(), value.dtype, value.data_ptr() % ALIGNMENT))
+        self.tensors.append(self._make(value.shape, value.stride(), value.dtype, value.data_ptr() % ALIGNMENT))
         return self.tensors[-1]

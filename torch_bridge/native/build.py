@@ -97,7 +97,10 @@ def _build(path: Path) -> None:
         if done.returncode < 0:
             raise Unavailable("the compiler was killed")
         if done.returncode:
-            raise note_failure(path, log)
+            failure = note_failure(path, log)
+            if config.native == "auto":
+                print(f"clgen: the slower Python front runs, because {failure}", file=sys.stderr)
+            raise failure
         Path(folder, path.name).replace(path)
 
 

@@ -3,6 +3,7 @@
 import functools
 import math
 import struct
+from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -39,11 +40,15 @@ class Origin(NamedTuple):
 
 
 def _words(*words: int) -> bytes:
-    return struct.pack(f"={len(words)}q", *words)
+    return array("q", words).tobytes()
 
 
-def _counted(words: Sequence[int]) -> bytes:
-    return _words(len(words), *words)
+def _counted(*lists: Sequence[int]) -> bytes:
+    words = array("q")
+    for each in lists:
+        words.append(len(each))
+        words.extend(each)
+    return words.tobytes()
 
 
 def _text(text: bytes) -> bytes:
@@ -123,8 +128,7 @@ class ListEncoder:
                 ),
                 _listed(plans.encode(command) + self._wiring(command) for command in commands.commands),
                 _listed(results),
-                _counted(commands.bumps),
-                _counted([generator.index if generator else -1 for generator in commands.draws]),
+                _counted(commands.bumps, [generator.index if generator else -1 for generator in commands.draws]),
             )
         )
 
@@ -139,8 +143,6 @@ class ListEncoder:
             if kind == _FIXED:
                 exact.update(variable.index for variable in variables_in(source))
             sources.append(_words(kind, kind and source.index) + _text(dtype.pack(evaluate(source, numbers))))
-        if max(exact, default=-1) >= count:  # computed from a draw
-            raise NotEncodable
         ranges = (_range(origin, numbers[at], at in exact) for at, origin in enumerate(origins))
         checks_aliases = _words(self._commands.allows_aliasing is not None)
         return b"".join((_counted(addresses), checks_aliases, _listed(ranges), self._fixed, _listed(sources)))
@@ -154,7 +156,7 @@ class ListEncoder:
     def _wiring(self, command: Command) -> bytes:
         places = [number for place in command.places for number in place]
         sources = [self._source(*scalar) for scalar in command.scalars]
-        return b"".join(map(_counted, (places, sources, command.allocates, command.frees)))
+        return _counted(places, sources, command.allocates, command.frees)
 
     def _result(self, result: Any, declared: str) -> bytes:
         kind = type(result)

@@ -29,6 +29,8 @@ def _refuse(error: Exception) -> None:
 
 
 def _pin(nbytes: int) -> int:
+    if forking.is_forked():  # the front knows that only if the parent had opened the device
+        return 0
     _pinned.take_back(iter(front.take_unpinned, None))
     return _pinned.allocate(nbytes, state.current_index())
 

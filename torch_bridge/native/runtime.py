@@ -123,8 +123,8 @@ class NativeDevice(Device):
             ctypes.addressof(self.queue.flags),
             *(has_thread(self.info), self.info.has_float64, self.memory.largest, self.memory.limit),
             *(memory.HANDLES, memory.RELEASED),
-            *(memory.GRANULE, memory.LARGER_CLASSES, memory.CACHE_PER_PEAK, memory.CACHE_FLOOR),
-            *(queue.COMMANDS_PER_FLUSH, queue.FLUSHES_AHEAD, queue.MOST_HELD),
+            *(memory.GRANULE, memory.LARGER_CLASSES, memory.CACHE_PER_PEAK, memory.CACHE_FLOOR, *memory.GROWING),
+            *(queue.COMMANDS_PER_FLUSH * queue.FLUSHES_AHEAD, queue.MOST_HELD),
         )
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # tensors may be freed after Python's modules are
         front.open((ctypes.c_uint64 * len(fields))(*fields))

@@ -9,7 +9,7 @@ from torch_bridge.operators.indexing.steps import check_index_dtype, gather, sca
 
 def _rows(table: Tensor, indices: Tensor) -> Tensor:
     return table.as_strided(
-        (len(table), *[1] * indices.dim(), table.size(1)), (table.stride(0), *[0] * indices.dim(), table.stride(1))
+        (table.size(0), *[1] * indices.dim(), table.size(1)), (table.stride(0), *[0] * indices.dim(), table.stride(1))
     )
 
 

@@ -1,5 +1,6 @@
 """What the normalisation operators share: their rules for dtypes, and the way from meta tensors to problems."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ def run(
 def shaped(plan: Planner, shape: Sequence[int], **tensors: Tensor | None) -> dict[str, Tensor | None]:
     """The tensors in `shape`, which has the input's rank."""
     for name, tensor in tensors.items():
-        if tensor is not None and tensor.numel() != (wanted := torch.Size(shape).numel()):
+        if tensor is not None and tensor.numel() != (wanted := math.prod(shape)):
             raise RuntimeError(f"{name} should contain {wanted} elements not {tensor.numel()}")
     return {name: None if tensor is None else plan.reshape(tensor, shape) for name, tensor in tensors.items()}
 

@@ -36,24 +36,25 @@ class Cache {
  public:
   std::shared_ptr<const Entry> find(const Signature& call) {
     std::lock_guard lock(mutex_);
-    if (const auto found = entries_.find(call.key()); found != entries_.end()) {
-      for (const auto& entry : found->second) {
+    if (const auto match = entries_.find(call.key()); match != entries_.end()) {
+      for (const auto& entry : match->second) {
         if (entry->serves(call)) return entry;
       }
     }
     return nullptr;
   }
 
-  void learn(const Signature& call, const char* description) {
+  std::shared_ptr<const Entry> learn(const Signature& call, const char* description) {
     Reader reader{description};
     const std::vector<int64_t> addresses = reader.words();
     const auto is_same = [](int64_t theirs, uint64_t ours) { return static_cast<uint64_t>(theirs) == ours; };
-    if (!std::equal(addresses.begin(), addresses.end(), call.addresses.begin(), call.addresses.end(), is_same)) return;
+    if (!std::equal(addresses.begin(), addresses.end(), call.addresses.begin(), call.addresses.end(), is_same))
+      return nullptr;
     auto entry = std::make_shared<Entry>();
     if (reader.word()) entry->aliases = call.aliases();
     for (const Number& number : call.numbers) entry->ranges.push_back({number, number});
     const std::vector<int64_t> own_numbers = reader.list([&] { return read_range(reader, call, *entry); });
-    if (std::count(own_numbers.begin(), own_numbers.end(), -1)) return;
+    if (std::count(own_numbers.begin(), own_numbers.end(), -1)) return nullptr;
     entry->list = read_list(reader, own_numbers);
     for (Source& source : entry->list.sources) {
       if (source.kind >= Source::as_integer && !entry->ranges[source.index].is_wide) source.kind = Source::fixed;
@@ -62,7 +63,8 @@ class Cache {
     std::lock_guard lock(mutex_);
     auto& alike = entries_[std::string(call.key())];
     if (alike.size() == ENTRIES_PER_KEY) alike.pop_back();
-    alike.insert(alike.begin(), std::move(entry));
+    alike.insert(alike.begin(), entry);
+    return entry;
   }
 
   // Python bounds its own cache, and calls this whenever that loses entries.
@@ -82,13 +84,13 @@ class Cache {
     const auto is_before = [](const Number& number, auto other) {
       return std::pair(number.argument, number.item) < other;
     };
-    const auto found = std::lower_bound(call.numbers.begin(), call.numbers.end(), place, is_before);
-    if (found == call.numbers.end() || std::pair(found->argument, found->item) != place) return -1;
-    if (kind == found->kind && kind <= Number::real) {
-      auto& range = entry.ranges[found - call.numbers.begin()];
+    const auto match = std::lower_bound(call.numbers.begin(), call.numbers.end(), place, is_before);
+    if (match == call.numbers.end() || std::pair(match->argument, match->item) != place) return -1;
+    if (kind == match->kind && kind <= Number::real) {
+      auto& range = entry.ranges[match - call.numbers.begin()];
       range.lowest.bits[0] = lowest, range.highest.bits[0] = highest, range.is_wide = true;
     }
-    return found - call.numbers.begin();
+    return match - call.numbers.begin();
   }
 
   struct Hash : std::hash<std::string_view> {
@@ -132,6 +134,19 @@ class CachedKernel final : public c10::OperatorKernel {
 
   bool above_autograd_;
 };
+
+// Takes the list for the call that Python is serving, and replays it. Gives the one result, a tuple of several, None,
+// or the string "refused".
+inline void learn_and_replay(const c10::OperatorHandle&, torch::jit::Stack* stack) {
+  const c10::IValue description = torch::jit::pop(*stack);
+  const Signature* call = missed_call;
+  const auto entry = call ? cache.learn(*call, description.toStringRef().data()) : nullptr;
+  if (!entry) return stack->push_back("refused");
+  torch::jit::Stack results;
+  Replay(entry->list, *call).run(results);
+  if (results.size() > 1) return stack->push_back(c10::ivalue::Tuple::create(std::move(results)));
+  stack->push_back(results.empty() ? c10::IValue() : std::move(results[0]));
+}
 
 // A graph takes two calls, between which Python lets go of the inputs. So each can be freed after its last use.
 struct FoundGraph {

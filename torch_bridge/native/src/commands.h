@@ -84,7 +84,7 @@ class Replay {
  public:
   Replay(const CommandList& list, const Signature& call)
       : list_(list), numbers_(call.numbers), addresses_(call.addresses) {
-    for (const at::Tensor* tensor : call.tensors) slots_.push_back({*tensor, {}});
+    for (c10::TensorImpl* tensor : call.tensors) slots_.push_back({owned(tensor), {}});
     slots_.resize(slots_.size() + list.buffers.size());
     addresses_.resize(slots_.size());
   }

@@ -32,10 +32,13 @@ TORCH_LIBRARY(clgen_native, library) {
   library.def("host(int request, int first, int second, int third) -> int");
   library.def("dtype_code(ScalarType dtype) -> int");
   library.def("empty(int[] size, int[] stride, ScalarType dtype) -> Tensor");
+  library.def("learn_and_replay(str description) -> Any");
   library.def("find_graph(Tensor?[] tensors, Tensor[] words, str rest) -> bool");
   library.def("replay_graph() -> Any");
   library.impl("dtype_code", torch::dispatch(here, [](at::ScalarType dtype) { return static_cast<int64_t>(dtype); }));
   library.impl("empty", torch::dispatch(here, &new_tensor));
+  library.impl("learn_and_replay",
+               torch::dispatch(here, torch::CppFunction::makeFromBoxedFunction<&learn_and_replay>()));
   library.impl("find_graph", torch::dispatch(here, torch::CppFunction::makeFromBoxedFunction<&find_graph>()));
   library.impl("replay_graph", torch::dispatch(here, torch::CppFunction::makeFromBoxedFunction<&replay_graph>()));
 }
@@ -99,8 +102,8 @@ CLGEN_EXPORT int64_t clgen_drain(const char** kernel, const char** operation) {
   return failure.code;
 }
 
-CLGEN_EXPORT void clgen_learn(const char* description, bool is_graph) {
-  if (const Signature* signature = is_graph ? missed_graph.get() : missed_call) cache.learn(*signature, description);
+CLGEN_EXPORT void clgen_learn_graph(const char* description) {
+  if (missed_graph) cache.learn(*missed_graph, description);
 }
 
 CLGEN_EXPORT void clgen_forget() { cache.forget(); }

@@ -24,6 +24,9 @@ class Pool {
     if (bytes <= setup.largest_buffer) {
       if (const uint64_t address = take(bytes)) return address;
       shrink_for(size_class(bytes));
+      if (has_outgrown(size_class(bytes))) {
+        if (const uint64_t address = create(class_above(bytes, setup.larger_classes - 1))) return address;
+      }
       for (int attempt = 0; attempt < 3; attempt++) {
         if (attempt == 1) count(&Statistics::retries);
         if (attempt) ask_host(Request::reclaim, /*collects_garbage=*/attempt == 2);
@@ -107,7 +110,7 @@ class Pool {
 
  private:
   struct FreeList {
-    int64_t size = 0, last_used = 0;
+    int64_t size = 0, last_used = 0, outgrown = 0;
     std::vector<uint64_t> addresses;
   };
 
@@ -119,6 +122,19 @@ class Pool {
   static int64_t size_class(int64_t bytes) {
     const int64_t step = bytes <= 8 * setup.granule ? setup.granule : std::bit_floor(static_cast<uint64_t>(bytes)) >> 3;
     return std::min((bytes + step - 1) & -step, setup.largest_buffer);
+  }
+
+  static int64_t class_above(int64_t bytes, int64_t steps) {
+    return steps ? class_above(size_class(bytes) + 1, steps - 1) : size_class(bytes);
+  }
+
+  bool has_outgrown(int64_t size) {
+    std::lock_guard lock(mutex_);
+    const auto below = free_lists_.find(size - (std::bit_floor(static_cast<uint64_t>(size - 1)) >> 3));
+    if (size < setup.smallest_growing || size > setup.largest_growing || below == free_lists_.end()) return false;
+    if (below->second.outgrown >= std::ssize(below->second.addresses)) return false;
+    below->second.outgrown++;
+    return true;
   }
 
   Handle find(uint64_t handle) const { return handle < blocks_.size() ? blocks_[handle].buffer : nullptr; }
@@ -134,8 +150,7 @@ class Pool {
   }
 
   uint64_t take(int64_t bytes) {
-    int64_t largest = size_class(bytes);
-    for (int64_t step = 0; step < setup.larger_classes; step++) largest = size_class(largest + 1);
+    const int64_t largest = class_above(bytes, setup.larger_classes);
     std::lock_guard lock(mutex_);
     for (auto at = free_lists_.lower_bound(bytes); at != free_lists_.end() && at->first <= largest; ++at) {
       if (auto& addresses = at->second.addresses; !addresses.empty()) {

@@ -131,6 +131,9 @@ class Queue {
  private:
   // Waking a thread costs more than several launches, and those of a model's step come closer together than this.
   static constexpr std::chrono::microseconds SPIN{300};
+  // Some drivers start nothing until they are flushed, but each flush and event costs NVIDIA's several launches.
+  static constexpr std::chrono::microseconds FLUSH_INTERVAL{1000};
+  static constexpr int64_t LAUNCHES_PER_CHECKPOINT = 128;
 
   template <class Condition>
   static bool spin_until(Condition is_met) {
@@ -207,19 +210,22 @@ class Queue {
     return 0;
   }
 
-  // Every few launches, submits them, and waits if the device is far behind.
+  // Submits the launches often enough to keep the device busy, and now and then waits if that is far behind.
   Status start(const Launch& launch) {
     size_t global[3], local[3] = {launch.group_size, 1, 1};
     const auto axes = static_cast<uint32_t>(launch.groups.size());
     for (uint32_t axis = 0; axis < axes; axis++) global[axis] = launch.groups[axis] * local[axis];
-    const bool flushes = ++started_ % setup.commands_per_flush == 0;
+    const bool is_checkpoint = ++started_ % LAUNCHES_PER_CHECKPOINT == 0;
     Handle event = nullptr;
     Status status = setup.enqueue_kernel(setup.queue, launch.kernel->handle, axes, nullptr, global, local, 0, nullptr,
-                                         flushes ? &event : nullptr);
-    if (status || !flushes) return status;
-    checkpoints_.push_back(event);
-    status = setup.flush(setup.queue);
-    if (static_cast<int64_t>(checkpoints_.size()) > setup.flushes_ahead) {
+                                         is_checkpoint ? &event : nullptr);
+    if (status) return status;
+    if (is_checkpoint) checkpoints_.push_back(event);
+    if (const auto now = std::chrono::steady_clock::now(); is_checkpoint || now - last_flush_ > FLUSH_INTERVAL) {
+      last_flush_ = now;
+      status = setup.flush(setup.queue);
+    }
+    if (static_cast<int64_t>(checkpoints_.size()) * LAUNCHES_PER_CHECKPOINT > setup.launches_ahead) {
       setup.wait_for_events(1, &checkpoints_.front());  // a kernel's crash shows at the program's own next wait
       setup.release_event(checkpoints_.front());
       checkpoints_.pop_front();
@@ -239,6 +245,7 @@ class Queue {
   std::mutex feeding_;  // its holder talks to the driver, and owns the kernels and the rest
   std::vector<Record> taken_;
   std::deque<Handle> checkpoints_;
+  std::chrono::steady_clock::time_point last_flush_;
   uint64_t releases_ = 0, started_ = 0;
 };
 

@@ -22,11 +22,15 @@ struct Number {
   double as_real() const { return kind == real ? std::bit_cast<double>(bits[0]) : static_cast<double>(bits[0]); }
 };
 
+inline at::Tensor owned(c10::TensorImpl* impl) {
+  return at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(impl));
+}
+
 class Signature {
  public:
   c10::SmallVector<int64_t, 96> words;  // the key: all but the numbers' values
   c10::SmallVector<Number, 8> numbers;
-  c10::SmallVector<const at::Tensor*, 8> tensors;  // on the device, and borrowed from the stack
+  c10::SmallVector<c10::TensorImpl*, 8> tensors;  // on the device, and borrowed from the call
   c10::SmallVector<uint64_t, 8> addresses;
   bool is_complete = true;  // false if an argument is of a kind that only Python knows
 
@@ -50,8 +54,9 @@ class Signature {
   // What else an operator that takes autograd's place must know. Python plans it only if there is nothing to record.
   void add_autograd_state() {
     words.push_back(static_cast<int64_t>(c10::impl::tls_local_dispatch_key_set().included_.raw_repr()));
-    for (const at::Tensor* tensor : tensors) {
-      is_complete &= !(tensor->requires_grad() && c10::GradMode::is_enabled()) && !tensor->_fw_grad(0).defined();
+    for (c10::TensorImpl* impl : tensors) {
+      const at::Tensor tensor = owned(impl);
+      is_complete &= !(tensor.requires_grad() && c10::GradMode::is_enabled()) && !tensor._fw_grad(0).defined();
     }
   }
 
@@ -117,7 +122,7 @@ class Signature {
       words.append({tensor, dtype, static_cast<int64_t>(address % ALIGNMENT), impl.dim()});
       words.append(impl.sizes().begin(), impl.sizes().end());
       words.append(impl.strides().begin(), impl.strides().end());
-      tensors.push_back(&value);
+      tensors.push_back(value.unsafeGetTensorImpl());
       addresses.push_back(address);
     } else if (impl.is_cpu() && !impl.dim()) {
       words.append({host_number, dtype, impl.is_wrapped_number()});
