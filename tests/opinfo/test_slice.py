@@ -1,5 +1,9 @@
-"""A seeded slice of the database: a few samples of a few tasks, because each new kernel costs a build."""
+"""A seeded slice of the database: a few samples of each task, because each new kernel costs a build.
 
+The sweep has 360 tasks. TEST_SEED draws others; CI sets it to the commit's hash.
+"""
+
+import os
 import random
 
 import pytest
@@ -7,12 +11,13 @@ import pytest
 from tests.opinfo import entries, expected, running
 from tests.opinfo.outcomes import MODES, Status
 
-TASKS_PER_MODE, SAMPLES_PER_TASK = 6, 2
+PARTS, TASKS_PER_MODE, SAMPLES_PER_TASK = 10, 6, 2
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_slice_agrees_with_the_cpu(mode, device):
-    generator = random.Random(mode)
+@pytest.mark.parametrize("part", [pytest.param(at, marks=[pytest.mark.sweep] * (at > 0)) for at in range(PARTS)])
+def test_a_slice_agrees_with_the_cpu(mode, part, device):
+    generator = random.Random(f"{os.environ.get('TEST_SEED', '0')} {mode} {part}")
     tasks = [task for task in entries.all_tasks() if task.mode == mode and not expected.expectation(task)]
     tasks = [task for task in tasks if device.info.has_float64 or task.dtype != "float64"]
     outcomes = [
