@@ -6,7 +6,7 @@ import pytest
 from clgen import errors
 from clgen.config import Config
 
-NAMES = ("database_path", "cache_directory", "visible_devices", "fallback", "record", "tune")
+NAMES = ("database_path", "cache_directory", "visible_devices", "fallback", "native", "record", "tune")
 
 
 def values(config):
@@ -29,6 +29,9 @@ def test_defaults_hold_for_missing_and_blank_variables():
         ("CLGEN_VISIBLE_DEVICES", "", "visible_devices", ()),
         ("CLGEN_VISIBLE_DEVICES", "-1", "visible_devices", ()),
         ("CLGEN_FALLBACK", "Error ", "fallback", "error"),
+        ("CLGEN_NATIVE", "", "native", "auto"),
+        ("CLGEN_NATIVE", "0", "native", "0"),
+        ("CLGEN_NATIVE", " 1", "native", "1"),
         ("CLGEN_TUNE", "1", "tune", True),
         ("CLGEN_TUNE", "false", "tune", False),
     ],
@@ -44,6 +47,7 @@ def test_variables_are_read(variable, text, name, expected):
         ("CLGEN_VISIBLE_DEVICES", "visible_devices", "0,0"),
         ("CLGEN_VISIBLE_DEVICES", "visible_devices", "0,-2"),
         ("CLGEN_FALLBACK", "fallback", "never"),
+        ("CLGEN_NATIVE", "native", "2"),
         ("CLGEN_TUNE", "tune", "2"),
     ],
 )

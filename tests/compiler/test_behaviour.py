@@ -1,6 +1,8 @@
 """What a compiled function must keep of eager mode's behaviour."""
 
 import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -68,6 +70,44 @@ def test_each_call_draws_new_numbers_and_the_seed_repeats_them():
         torch.manual_seed(3)
         runs.append([compiled(x).tolist() for _ in range(2)])
     assert runs[0] == runs[1] and runs[0][0] != runs[0][1]
+
+
+def test_a_generator_of_the_device_advances_as_in_eager_mode():
+    def add_noise(x, generator):
+        return x + torch.rand(x.shape, generator=generator, device=x.device)
+
+    x, default_state, runs = torch.zeros(8).to("ocl"), torch.ocl.get_rng_state(), []
+    for function in (add_noise, torch.compile(add_noise)):
+        first, second = (torch.Generator("ocl").manual_seed(seed) for seed in (5, 6))
+        draws = [function(x, generator).tolist() for generator in (first, first, second, first, second)]
+        runs.append((draws, first.get_state().tolist(), second.get_state().tolist()))
+    assert runs[1] == runs[0] and len(set(map(tuple, draws))) == 5
+    assert torch.equal(torch.ocl.get_rng_state(), default_state)
+
+
+def test_compiling_leaves_the_random_numbers_of_another_thread_alone():
+    compiled, is_done = torch.compile(lambda x: (x.exp() + 1).sum(1), dynamic=True), threading.Event()
+
+    def draw():
+        return torch.rand(8, device="ocl").tolist()
+
+    def keep_drawing():
+        draws = [draw()]
+        while not is_done.wait(0.0005):
+            draws.append(draw())
+        return draws
+
+    draw()
+    torch.manual_seed(4)
+    with ThreadPoolExecutor(1) as pool:
+        drawing = pool.submit(keep_drawing)
+        try:
+            for rows in range(9, 16):  # the first is traced, and each gets a command list
+                compiled(on_device(rows, 7))
+        finally:
+            is_done.set()
+    torch.manual_seed(4)
+    assert drawing.result() == [draw() for _ in drawing.result()]
 
 
 def test_a_graph_break_and_an_operator_that_cannot_be_replayed():
