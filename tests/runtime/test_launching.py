@@ -166,7 +166,8 @@ def test_mistakes_in_a_plan_or_a_call_are_explained():
     np.testing.assert_array_equal(download(device, x.address, 8), 2 * VALUES[:8])
 
 
-def test_other_users_of_pyopencl_can_still_call_their_kernels(device):
+def test_other_users_of_pyopencl_can_still_call_their_kernels():
+    device = private_device()
     device.prepare(scale_plan(8))
     buffer = cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=VALUES)
     kernel = cl.Kernel(device.builder.build(SCALE), "scale")

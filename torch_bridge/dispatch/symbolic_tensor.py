@@ -35,7 +35,7 @@ class SymbolicTensor(OpaqueTensor):
         _require(0 not in tensor.shape and all(size > 0 for size in shape))
         return tensor
 
-    def _view(self, shape: Sequence[Any], strides: Sequence[Any], offset: Any = 0) -> Any:
+    def viewed(self, shape: Sequence[Any], strides: Sequence[Any], offset: Any = 0) -> Any:
         view = self.of(shape, strides, self.dtype, self.offset + offset)
         view.memory = self.memory
         return view
@@ -71,16 +71,18 @@ class SymbolicTensor(OpaqueTensor):
         )
 
     def as_strided(self, size: Sequence[Any], stride: Sequence[Any]) -> Any:  # type: ignore[override]
-        return self._view(size, stride)
+        return self.viewed(size, stride)
 
     def permute(self, *dims: Any) -> Any:  # type: ignore[override]
         order = _flat(dims)
-        return self._view([self.shape[dim] for dim in order], [self.strides[dim] for dim in order])
+        return self.viewed([self.shape[dim] for dim in order], [self.strides[dim] for dim in order])
 
     def unsqueeze(self, dim: int) -> Any:
         dim %= self.dim() + 1
         stride = self.shape[dim] * self.strides[dim] if dim < self.dim() else 1
-        return self._view((*self.shape[:dim], 1, *self.shape[dim:]), (*self.strides[:dim], stride, *self.strides[dim:]))
+        return self.viewed(
+            (*self.shape[:dim], 1, *self.shape[dim:]), (*self.strides[:dim], stride, *self.strides[dim:])
+        )
 
     def expand(self, *sizes: Any) -> Any:  # type: ignore[override]
         shape = _flat(sizes)
@@ -91,7 +93,7 @@ class SymbolicTensor(OpaqueTensor):
             size, stride = (self.shape[dim - added], self.strides[dim - added]) if dim >= added else (1, following)
             _require(size == 1 or size == shape[dim])
             strides.insert(0, stride if size == shape[dim] else 0)
-        return self._view(shape, strides)
+        return self.viewed(shape, strides)
 
     def view(self, *sizes: Any) -> Any:  # type: ignore[override]
         if sizes and isinstance(dtype := sizes[0], torch.dtype):
@@ -101,12 +103,14 @@ class SymbolicTensor(OpaqueTensor):
             return bits
         shape = _flat(sizes)
         _require(self.is_contiguous() and math.prod(shape) == self.numel())
-        return self._view(shape, dense_strides(shape))
+        return self.viewed(shape, dense_strides(shape))
 
     def split(self, sizes: Sequence[Any], dim: int) -> list[Any]:  # type: ignore[override]
         _require(sum(sizes) == self.shape[dim])
         shapes = ((*self.shape[:dim], size, *self.shape[dim + 1 :]) for size in sizes)
-        return [self._view(shape, self.strides, sum(sizes[:at]) * self.strides[dim]) for at, shape in enumerate(shapes)]
+        return [
+            self.viewed(shape, self.strides, sum(sizes[:at]) * self.strides[dim]) for at, shape in enumerate(shapes)
+        ]
 
     def __getitem__(self, index: Any) -> Tensor:
         """Takes None, `...`, `:` and 0."""
@@ -120,5 +124,5 @@ class SymbolicTensor(OpaqueTensor):
                 dim += 1
             else:
                 _require(type(part) is int and not part)
-                view = view._view(*((*each[:dim], *each[dim + 1 :]) for each in (view.shape, view.strides)))
+                view = view.viewed(*((*each[:dim], *each[dim + 1 :]) for each in (view.shape, view.strides)))
         return view

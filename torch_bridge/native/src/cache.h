@@ -139,11 +139,14 @@ class CachedKernel final : public c10::OperatorKernel {
 // or the string "refused".
 inline void learn_and_replay(const c10::OperatorHandle&, torch::jit::Stack* stack) {
   const c10::IValue description = torch::jit::pop(*stack);
-  const Signature* call = missed_call;
+  const Signature* call = runs_unseen() ? missed_call : nullptr;  // planning may have started a recording
   const auto entry = call ? cache.learn(*call, description.toStringRef().data()) : nullptr;
   if (!entry) return stack->push_back("refused");
   torch::jit::Stack results;
   Replay(entry->list, *call).run(results);
+  for (c10::IValue& result : results) {
+    if (result.isTensor() && !result.toTensor().defined()) result = c10::IValue();  // as Python spells it
+  }
   if (results.size() > 1) return stack->push_back(c10::ivalue::Tuple::create(std::move(results)));
   stack->push_back(results.empty() ? c10::IValue() : std::move(results[0]));
 }
