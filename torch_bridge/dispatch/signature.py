@@ -1,6 +1,7 @@
 """Sorts a call's arguments into what decides its plan, and what that runs on."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -22,6 +23,8 @@ Name = int | str  # an argument's position or keyword
 # The arguments that may be run-time numbers, each with the function that gives a number's class.
 RunTime = Mapping[Name, Callable[[Any], Hashable]]
 
+# Asking whether these are tensors or generators would take longer than all the rest of a scan.
+_OPTIONS = frozenset((type(None), str, torch.dtype, torch.device, torch.layout, torch.memory_format))
 _COMPLEXES = frozenset((torch.complex32, torch.complex64, torch.complex128))
 _LONG = 6  # from this length on, a list of tensors is recognised in one step
 _LOOKALIKES = 6  # torch's test also tells apart what no plan depends on, such as parameters from their gradients
@@ -49,7 +52,15 @@ def scan(
     """Adds to the four lists. `MetaArguments` visits the items in the same order."""
     for name, value in items:
         kind = type(value)
-        if kind in PLAIN_TENSORS or (kind not in NUMBERS and kind is not list and isinstance(value, Tensor)):
+        if kind in _OPTIONS:
+            key.append(value)
+        elif kind in NUMBERS:
+            if name in run_time:
+                key += kind, run_time[name](value)
+                numbers.append(value)
+            else:
+                key += kind, value if kind is int or kind is bool else repr(value)  # -0.0 is not 0.0
+        elif kind in PLAIN_TENSORS or (kind is not list and isinstance(value, Tensor)):
             if kind not in PLAIN_TENSORS and private.is_torch_function_enabled():
                 raise Overridden
             if name in run_time and value.is_cpu and not value.dim():
@@ -57,25 +68,17 @@ def scan(
                 key += Scalar, value.dtype, run_time[name](number)
                 continue
             dtype, address = value.dtype, value.data_ptr()
-            key += dtype, value.size(), value.stride(), address % ALIGNMENT, value.device
+            key += dtype, value.shape, value.stride(), address % ALIGNMENT, value.device
             if dtype in _COMPLEXES:
                 key.append(value.is_conj())
             tensors.append(value)
             addresses.append(address)
-        elif kind in NUMBERS:
-            if name in run_time:
-                key += kind, run_time[name](value)
-                numbers.append(value)
-            else:
-                key += kind, value if kind is int or kind is bool else repr(value)  # -0.0 is not 0.0
-        elif value is None:
-            key.append(None)
-        elif isinstance(value, (list, tuple)):
+        elif kind is list or isinstance(value, (list, tuple)):
             if value and type(value[0]) is int and name not in run_time:
                 key.append(tuple(value))
             elif len(value) < _LONG or not _scan_long(value, run_time.get(name), key, tensors, addresses, numbers):
                 key.append(len(value))
-                scan([(name, item) for item in value], run_time, key, tensors, addresses, numbers)
+                scan(zip(itertools.repeat(name), value), run_time, key, tensors, addresses, numbers)
         elif isinstance(value, private.Generator):
             key.append(private.Generator)
             numbers.append(value)
