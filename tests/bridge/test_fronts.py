@@ -238,6 +238,13 @@ def test_a_dispatch_mode_sees_the_calls_that_it_sees_on_the_cpu(front):
 
 
 @children.test("python", "native")
+def test_numbers_beyond_int64_keep_their_value(front):
+    for number in (5, 2**63 - 2, 2**63 + 5, 2**64 - 1) * 3:
+        assert torch.empty(1, dtype=torch.uint64, device="ocl").fill_(number).item() == number
+        assert (torch.zeros(1, device="ocl") + number).item() == (torch.zeros(1) + number).item()
+
+
+@children.test("python", "native")
 def test_a_warm_call_raises_what_the_cpu_does(front):
     def outcomes(device):
         def of(dtype):

@@ -68,7 +68,7 @@ def scan(
                 key += Scalar, value.dtype, run_time[name](number)
                 continue
             dtype, address = value.dtype, value.data_ptr()
-            key += dtype, value.shape, value.stride(), address % ALIGNMENT, value.device
+            key += dtype, value.size(), value.stride(), address % ALIGNMENT, value.device  # a lazy one has no `shape`
             if dtype in _COMPLEXES:
                 key.append(value.is_conj())
             tensors.append(value)

@@ -108,6 +108,7 @@ def compile_command(compiler: list[str], output: Path) -> list[str]:
     include, libraries, source = _torch_folder() / "include", _torch_folder() / "lib", str(SOURCE / "front.cpp")
     if Path(compiler[0]).stem.lower() in ("cl", "clang-cl"):
         options = ["/nologo", "/std:c++20", "/O2", "/EHsc", "/MD", "/LD", "/bigobj", "/utf-8", "/DNOMINMAX", "/DNDEBUG"]
+        options.append("/D_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR")  # a package may have loaded an older C++ runtime
         linking = ["/link", f"/LIBPATH:{libraries}", "c10.lib", "torch_cpu.lib"]
         return [*compiler, *options, f"/I{include}", source, f"/Fe{output}", *linking]
     options = ["-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden"]

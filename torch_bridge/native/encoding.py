@@ -188,6 +188,8 @@ def _conversion(number: Any, dtype: DType) -> int:
 
 
 def _range(origin: Origin, number: Any, is_exact: bool) -> bytes:
+    if type(number) is int and not -(2**63) <= number < 2**63:
+        raise NotEncodable
     if is_exact or origin.bounds is None:
         return _words(*origin[:2], _EXACT, 0, 0)
     lowest, highest = origin.bounds
