@@ -117,7 +117,7 @@ class Config:
     builders = _Setting("CLGEN_BUILDERS", _parse_optional_count, lambda: None)
     explain = _Setting("CLGEN_EXPLAIN", _parse_optional_path, lambda: None)
     fallback = _Setting("CLGEN_FALLBACK", _one_of("warn", "allow", "error"), lambda: "warn")
-    matrix_units = _Setting("CLGEN_MATRIX_UNITS", _one_of("all", "native", "none"), lambda: "all")
+    matrix_units = _Setting("CLGEN_MATRIX_UNITS", _one_of("all", "mma", "native", "none"), lambda: "all")
     native = _Setting("CLGEN_NATIVE", _one_of("auto", "0", "1"), lambda: "auto")
     record = _Setting("CLGEN_RECORD", _parse_optional_path, lambda: None)
     tune = _Setting("CLGEN_TUNE", _parse_switch, lambda: False)

@@ -23,7 +23,7 @@ class DeviceInfo:
     has_float64: bool = True
     parameter_bytes: int = 1024  # the most that a kernel's parameters may take
     pins_group_size: bool = True  # whether kernels should carry reqd_work_group_size
-    matrix_unit: str = ""  # the template in product/units that drives the device's matrix units, if they are to be used
+    matrix_unit: str = ""  # its key in `kernels.matrix_units.UNITS`, if the device has one that is to be used
     splits_float32: bool = True  # whether float32 products may run on them, at float32's precision
     cuts_long_loops: bool = False  # whether a work-item's loops end, silently, after a number of iterations
 

@@ -72,3 +72,4 @@ class Plan:
     launches: tuple[Launch, ...] = ()
     scratch_bytes: tuple[int, ...] = ()
     label: str = ""  # names the problem and its settings in traces
+    rounding: float = 0.0  # the epsilon of terms that it rounds to fewer bits than the problem computes in

@@ -12,10 +12,11 @@ from clgen.errors import BuildError, DeviceLimitError, VerificationError
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem
+from clgen.kernels.matrix_units import uses_matrix_units
 from clgen.kernels.space import Settings, spelled
 from clgen.runtime import Device, Executable
 from clgen.selection.keys import device_key, neighbour_key, problem_key
-from clgen.selection.matrix_trial import matrix_units_work
+from clgen.selection.matrix_trial import passes_trial
 from clgen.selection.shape_classes import ByShapeClass
 from tuning_db import Database, Snapshot
 
@@ -100,7 +101,7 @@ class Selection:
                     raise
 
     def build(self, device: Device, settings: Settings, origin: str, plan: Plan) -> Choice:
-        if uses_matrix_units(settings) and not matrix_units_work(device):
+        if uses_matrix_units(settings) and not passes_trial(device.info, self._problem, settings):
             raise DeviceLimitError(f"the matrix units of {device.info.name} failed their trial")
         device.builder.check(plan)
         return Choice(device, self._problem, plan, settings, origin)
@@ -136,10 +137,6 @@ class Selection:
         yield from (settings for settings in map(problem.default, relatives) if settings in space)
         space, generator = problem.space(portable), random.Random(0)
         yield from (space.draw(generator) for _ in range(DRAWN_SUBSTITUTES))
-
-
-def uses_matrix_units(settings: Settings) -> bool:
-    return settings.get("algorithm") == "matrix"
 
 
 def database() -> Database:

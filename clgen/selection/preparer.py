@@ -15,7 +15,6 @@ from clgen.runtime import Device
 from clgen.runtime.commands import Command
 from clgen.selection import engine
 from clgen.selection.build_pool import BuildPool
-from clgen.selection.matrix_trial import matrix_units_work
 
 # Nothing tells whether a driver has a kernel in its cache, except that building it is quick.
 SLOW_SECONDS = 0.1
@@ -69,8 +68,6 @@ class Preparer:
 
     def _with_future(self, problem: Problem, selection: engine.Selection, pool: BuildPool) -> Command:
         device = self._device
-        if device.info.matrix_unit:
-            matrix_units_work(device)  # the trial uses the queue, which it cannot while held launches are settled
         command = Command(selection.plan(selection.first_tried()[0]), problem=problem)
         missing = [launch.source for launch in command.launches if not device.builder.has(launch.source)]
         if not missing:

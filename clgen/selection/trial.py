@@ -84,7 +84,7 @@ class Trial:
     def check(self, executable: Executable) -> str | None:
         """What is wrong with one call's effects, or None."""
         for index, (buffer, image) in enumerate(zip(self.outputs, self._images(executable), strict=True)):
-            if fault := self._difference(index, buffer.elements(image)):
+            if fault := self._difference(index, buffer.elements(image), executable.plan.rounding):
                 return f"output {index} {fault}"
             buffer.elements(image)[...] = buffer.elements(buffer.image)
             if not np.array_equal(image, buffer.image):
@@ -95,7 +95,7 @@ class Trial:
                 return f"input {index}, or the memory around it, was written"
         return None
 
-    def tolerance(self, index: int) -> tuple[float, float]:
+    def tolerance(self, index: int, rounding: float = 0.0) -> tuple[float, float]:
         """Relative and absolute: a rounding to the output's dtype, and the roundings on the way there."""
         dtype, expected = self.problem.outputs[index].dtype, self.expected[index]
         if not dtype.is_inexact:
@@ -104,7 +104,7 @@ class Trial:
         largest = float(np.max(magnitudes, where=np.isfinite(magnitudes), initial=0))
         coarsest = max(operand.dtype.compute.epsilon for operand in (*self.problem.inputs, *self.problem.outputs))
         subnormal_step = 2.0**-24 if dtype is dtypes.float16 else 0.0
-        return dtype.epsilon, self.problem.roundings * coarsest * largest + subnormal_step
+        return dtype.epsilon, (self.problem.roundings * coarsest + rounding) * largest + subnormal_step
 
     def _images(self, executable: Executable) -> Sequence[Array]:
         for buffer in self.outputs:
@@ -112,12 +112,12 @@ class Trial:
         executable(self.addresses, self.scalars)
         return [buffer.download() for buffer in self.outputs]
 
-    def _difference(self, index: int, actual: Array) -> str | None:
+    def _difference(self, index: int, actual: Array, rounding: float) -> str | None:
         dtype, expected = self.problem.outputs[index].dtype, self.expected[index]
         if dtype.is_inexact:
             with np.errstate(all="ignore"):
                 actual, expected = convert(actual, dtype.compute), convert(expected, dtype.compute)
-                wrong = ~np.isclose(actual, expected, *self.tolerance(index), equal_nan=True)
+                wrong = ~np.isclose(actual, expected, *self.tolerance(index, rounding), equal_nan=True)
         else:  # as bytes, a bool that still holds poison differs from True
             wrong = (actual.view(np.uint8) if dtype.kind == "bool" else actual) != expected
         if not wrong.any():

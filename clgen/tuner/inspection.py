@@ -1,5 +1,6 @@
 """Checks candidates without moving their operands: poison is restored, and results are compared, on the device."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,11 +23,11 @@ class _Watched:
     after_image: Array
     before: Allocation
     after: Allocation
-    compare: Executable
+    output: int | None
 
     @property
     def is_output(self) -> bool:
-        return self.after is not self.before
+        return self.output is not None
 
 
 class Inspector:
@@ -37,6 +38,8 @@ class Inspector:
         self._watched = [self._watch(f"output {index}", buffer, index) for index, buffer in enumerate(trial.outputs)]
         self._watched += [self._watch(f"input {index}", buffer, None) for index, buffer in enumerate(trial.inputs)]
         self._findings = device.allocate(8 * len(self._watched))
+        self._comparisons = functools.cache(self._prepare)
+        self._comparisons(0.0)
         self._upload()
 
     def check(self, executable: Executable) -> str | None:
@@ -44,22 +47,29 @@ class Inspector:
         for watched in self._watched:
             self._device.copy(watched.buffer.allocation.address, watched.before.address, watched.after_image.nbytes)
         executable(self._trial.addresses, self._trial.scalars)
-        if not self._compare().any():
+        comparisons = self._comparisons(executable.plan.rounding)
+        if not self._compare(comparisons).any():
             return None
         self._upload()  # a wild write may have hit the copies, and later candidates must not be blamed for it
-        for watched, finding in zip(self._watched, self._compare(), strict=True):
+        for watched, finding in zip(self._watched, self._compare(comparisons), strict=True):
             if finding:
                 return self._describe(watched, int(finding) - 1)
         return "memory far outside the operands was written"
 
     def _watch(self, name: str, buffer: GuardedBuffer, output: int | None) -> _Watched:
-        image, tolerance = buffer.image, None
+        image = buffer.image
         before = after = self._device.allocate(image.nbytes)
         if output is not None:
-            image, tolerance = image.copy(), self._trial.tolerance(output)
+            image = image.copy()
             buffer.elements(image)[...] = self._trial.expected[output]
             after = self._device.allocate(image.nbytes)
-        return _Watched(name, buffer, image, before, after, self._device.prepare(self._plan(buffer, tolerance)))
+        return _Watched(name, buffer, image, before, after, output)
+
+    def _prepare(self, rounding: float) -> list[Executable]:
+        def tolerance(output: int | None) -> tuple[float, float] | None:
+            return None if output is None else self._trial.tolerance(output, rounding)
+
+        return [self._device.prepare(self._plan(each.buffer, tolerance(each.output))) for each in self._watched]
 
     def _plan(self, buffer: GuardedBuffer, tolerance: tuple[float, float] | None) -> Plan:
         dtype = buffer.operand.dtype.real
@@ -84,12 +94,12 @@ class Inspector:
             if watched.is_output:
                 self._device.write(watched.after.address, watched.after_image)
 
-    def _compare(self) -> Array:
+    def _compare(self, comparisons: list[Executable]) -> Array:
         findings = np.zeros(len(self._watched), np.int64)
         self._device.write(self._findings.address, findings)
         for index, watched in enumerate(self._watched):
             finding = self._findings.address + index * findings.itemsize
-            watched.compare([watched.buffer.allocation.address, watched.after.address, finding])
+            comparisons[index]([watched.buffer.allocation.address, watched.after.address, finding])
         self._device.read(self._findings.address, findings)
         return findings
 

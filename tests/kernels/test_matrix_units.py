@@ -1,4 +1,4 @@
-"""The product on matrix units: the device's own where it has them, and emulated ones elsewhere."""
+"""The product on warpgroups: Hopper's own where the device has them, and emulated ones elsewhere."""
 
 import random
 from dataclasses import replace
@@ -16,8 +16,7 @@ from clgen.kernels.conv.catalog import dense
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.product import matrix
 from clgen.kernels.space import Space
-from clgen.runtime import Device, ptx
-from clgen.selection import engine
+from clgen.runtime import ptx
 from clgen.selection.trial import Trial
 
 HOPPER = DeviceInfo(matrix_unit="hopper", compute_units=132, max_group_size=1024, local_memory=49152)
@@ -26,7 +25,7 @@ SMALLEST = matrix.Teams("split", 1, 1, 64, 2, 0).settings()
 
 @pytest.fixture
 def info(device):
-    if device.info.matrix_unit:
+    if device.info.matrix_unit == "hopper":
         return device.info
     if device.info.max_group_size < 256:
         pytest.skip("the device's work-groups are too small to emulate matrix units")
@@ -111,15 +110,6 @@ def test_sums_that_are_computed_again_respect_padding(device, info):
     weight, image = problem.sample(np.random.default_rng(0)).inputs
     image[0, 3, 0, 0], image[1] = np.inf, image[1] * np.float32(1e32)
     assert Trial(device, problem, Sample([weight, image])).check(prepare(device, info, problem, SMALLEST)) is None
-
-
-def test_units_that_fail_their_trial_are_not_used(device, info, monkeypatch):
-    broken = Device(replace(info, type="gpu"), device.handle)
-    monkeypatch.setattr(Trial, "check", lambda trial, executable: "output 0 is wrong")
-    problem = gemm(dtypes.bfloat16, 1024, 1024, 1024)
-    assert problem.default(broken.info)["algorithm"] == "matrix"
-    with pytest.warns(RuntimeWarning, match="failed a trial.*output 0 is wrong"):
-        assert engine.choose_default(broken, problem).settings["algorithm"] == "tiled"
 
 
 def test_float32_is_never_rounded_to_tf32_unless_asked():

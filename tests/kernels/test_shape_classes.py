@@ -16,11 +16,10 @@ DEVICES = {
 
 
 def comparable(plan):
-    return plan.scratch_bytes, [
-        (launch.source, launch.groups, launch.group_size)
-        + tuple((each.index, each.pack(1)) if isinstance(each, Scalar) else each for each in launch.arguments)
-        for launch in plan.launches
-    ]
+    def arguments(launch):
+        return [(each.index, each.pack(1)) if isinstance(each, Scalar) else each for each in launch.arguments]
+
+    return plan.scratch_bytes, [(each.source, each.groups, each.group_size, arguments(each)) for each in plan.launches]
 
 
 @pytest.mark.parametrize("name", kernels.FAMILY_NAMES)

@@ -10,8 +10,11 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.expressions import apply, element
 from clgen.ir.expressions.table import OPERATORS
 from clgen.ir.layout import Operand
+from clgen.kernels.attention import AttentionBackwardProblem, AttentionProblem
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.gemm import GemmProblem
+from clgen.kernels.matrix_units import UNITS
+from clgen.kernels.product.fragments import Tiling
 from clgen.kernels.product.matrix import Teams
 from clgen.kernels.space import Space
 from clgen.selection.cost import cost
@@ -24,6 +27,8 @@ HEAVIEST = 2**19  # by `cost`; heavier problems can take Oclgrind ten minutes ea
 GPU = DeviceInfo(compute_units=4, max_group_size=1024)
 CPU = DeviceInfo(type="cpu", compute_units=2, max_group_size=1024, float_vector_width=8)
 MATRIX_GPU = replace(GPU, matrix_unit="emulated", local_memory=2**18)
+# One chip for each way of spelling a matrix instruction.
+UNIT_CHIPS = ("sm_75", "sm_80", "gfx1100", "gfx1201", "gfx90a", "gfx942", "gfx1030", "acm-g10", "pvc")
 
 EXAMPLES = [(name, operator) for name in FAMILY_NAMES for operator in kernels.family(name).examples(dtypes.float32)]
 OPERATOR_DTYPES = (dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.int8, dtypes.int64, dtypes.uint64)
@@ -68,6 +73,26 @@ def on_matrix_units(dtype):
     problem = GemmProblem(*(Operand.dense(dtype, shape) for shape in shapes))
     teams = Teams("split", 1, 1, 64, 2, 0) if dtype is dtypes.float32 else Teams("bf16", 1, 1, 64, 3, 0)
     return problem, teams.settings(), MATRIX_GPU
+
+
+def on_fragments(info):
+    """(problem, settings) with the least work that takes several warps and steps, and loads in both directions."""
+    shapes = (40, 40), (40, 24), (40, 24)
+    product = GemmProblem(*(Operand.dense(dtypes.float16, shape) for shape in shapes))
+    tilings = (each for each in product.space(info) if each["algorithm"] == "fragments" and each["step_bytes"] == 32)
+    yield product, min(tilings, key=lambda each: Tiling.of(UNITS[info.matrix_unit], each).stage_bytes)
+    if UNITS[info.matrix_unit].chains:
+        rows = Operand.dense(dtypes.float16, (1, 1, 24, 8))
+        mask = Operand.dense(dtypes.bool_, (1, 1, 24, 24))
+        forward = AttentionProblem(rows, rows, rows, rows, mask, dropout=True)
+        warps = max(32 // UNITS[info.matrix_unit].lanes, 2)
+        for problem in (forward, AttentionBackwardProblem.of(forward)):
+            yield problem, {"algorithm": "fragments", "warps": warps, "fragments_down": 1, "tile_columns": 16}
+
+
+def with_wrong_layout(unit):
+    """Neighbouring rows of the sums change places."""
+    return replace(unit, sums=replace(unit.sums, outer=f"({unit.sums.outer}) ^ 1"))
 
 
 def every_operator(dtype):

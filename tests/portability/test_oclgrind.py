@@ -13,11 +13,14 @@ from mako.template import Template
 from clgen import kernels
 from clgen.ir import dtypes
 from clgen.ir.plan import Plan
+from clgen.ir.targets import TARGETS
 from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.matrix_units import UNITS
 from clgen.runtime import Device
 from clgen.selection import trial as checking
 from clgen.selection.trial import Trial
 from tests.portability import catalog
+from tests.portability.stand_ins import with_stand_ins
 
 pytestmark = pytest.mark.sweep
 WORD = 4  # atomics on narrow elements work on the whole word
@@ -47,11 +50,11 @@ def no_guards(device, monkeypatch):
 
 @pytest.fixture
 def examine(device, capfd):
-    def examine(cases, compares=True):
+    def examine(cases, compares=True, chip=""):
         findings = []
         for problem, settings, info in cases:
             exact = ExactDevice(device)
-            fault = Trial(exact, problem).check(exact.prepare(problem.plan(settings, info)))
+            fault = Trial(exact, problem).check(exact.prepare(with_stand_ins(problem.plan(settings, info), chip)))
             if (log := capfd.readouterr().err) or (fault and compares):
                 findings.append(f"{problem.main_dtype} {problem.describe()}, {info.type}, {settings}: {fault}")
                 findings.append(log[:1200])
@@ -99,6 +102,17 @@ def test_defaults_of_typical_problems(examine, name):
 @pytest.mark.parametrize("dtype", [dtypes.bfloat16, dtypes.float32], ids=str)
 def test_the_product_on_emulated_matrix_units(examine, dtype):
     examine([catalog.on_matrix_units(dtype)])
+
+
+@pytest.mark.parametrize("chip", catalog.UNIT_CHIPS)
+def test_slice_of_each_unit_passes_and_a_wrong_layout_does_not(examine, monkeypatch, chip):
+    monkeypatch.setenv("OCLGRIND_UNINITIALIZED", "0")  # that check crashes where two vectors are joined
+    info = TARGETS[chip]
+    cases = [(problem, settings, info) for problem, settings in catalog.on_fragments(info)]
+    examine(cases, chip=chip)
+    monkeypatch.setitem(UNITS, info.matrix_unit, catalog.with_wrong_layout(UNITS[info.matrix_unit]))
+    with pytest.raises(AssertionError, match="output 0 is wrong"):
+        examine(cases[:1], chip=chip)
 
 
 @pytest.mark.parametrize("dtype", catalog.OPERATOR_DTYPES, ids=str)

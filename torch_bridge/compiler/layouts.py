@@ -12,6 +12,7 @@ from torch_bridge.compat import private
 from torch_bridge.device import state
 from torch_bridge.dispatch import aten
 from torch_bridge.dispatch.shapes import is_dense
+from torch_bridge.operators.convolution import prefers_channels_last
 
 _IMAGES_AND_WEIGHTS = {aten.convolution.default: (0, 1), aten.convolution_backward.default: (0, 1, 2)}
 _KEEPS_TRACED_ORDER = "clgen_keeps_traced_order"
@@ -27,7 +28,8 @@ def choose(graph: Graph) -> None:
     converted: dict[Node, Node] = {}
     for node in list(graph.nodes):
         positions = _IMAGES_AND_WEIGHTS.get(node.target, ())
-        if not positions or not prefers_channels_last(node.args[0].meta["val"]):
+        image = node.args[0].meta["val"] if positions else None
+        if image is None or image.device.type != state.DEVICE_TYPE or not prefers_channels_last(image):
             continue
         for position in positions:
             source = node.args[position]
@@ -37,13 +39,6 @@ def choose(graph: Graph) -> None:
                 copy.meta = {**node.meta, "val": source.meta["val"], _KEEPS_TRACED_ORDER: False}
                 converted[source] = copy
             node.update_arg(position, converted[source])
-
-
-def prefers_channels_last(image: Tensor) -> bool:
-    """Matrix units load runs of channels, and in that layout a run never meets the padding."""
-    if image.device.type != state.DEVICE_TYPE or image.dim() != 4 or not state.device().info.matrix_unit:
-        return False
-    return image.dtype in (torch.float16, torch.bfloat16)
 
 
 def reads_strides(node: Node) -> bool:

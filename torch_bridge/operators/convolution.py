@@ -1,6 +1,6 @@
 """Convolutions and their gradients. ATen has checked the shapes, and turned 1-D into 2-D, before they arrive."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -8,6 +8,7 @@ from torch import Tensor
 from clgen.ir.expressions import accumulated
 from clgen.kernels.conv import ConvProblem, Geometry
 from clgen.kernels.conv.problem import ROLES
+from torch_bridge.device import state
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import (
     Leaves,
@@ -22,6 +23,25 @@ from torch_bridge.operators import precision
 from torch_bridge.operators.reductions.planning import reduce_tensor
 
 Sizes = Sequence[int]
+
+_FEWEST_CHANNELS, _FEWEST_POSITIONS = 32, 512
+
+
+def prefers_channels_last(image: Tensor) -> bool:
+    """Matrix units load runs of channels, and in that layout a run never meets the padding."""
+    is_16_bit = image.dtype in (torch.float16, torch.bfloat16)
+    return is_16_bit and image.dim() == 4 and bool(state.device().info.matrix_unit)
+
+
+def _arranger(plan: Planner, groups: int, x: Tensor, weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """Gives a factor as a channels-last copy, if the convolution reads each element often enough to pay for that."""
+    pays = (
+        prefers_channels_last(x)
+        and weight.size(2) * weight.size(3) > 1
+        and all(count % 8 == 0 and count >= _FEWEST_CHANNELS for count in (weight.size(0) // groups, weight.size(1)))
+        and x.numel() >= _FEWEST_POSITIONS * x.size(1)
+    )
+    return lambda factor: plan.contiguous(factor, torch.channels_last) if pays else factor
 
 
 def _run(plan: Planner, direction: str, geometry: Geometry, bias: Tensor | None = None, **tensors: Tensor) -> Tensor:
@@ -61,9 +81,11 @@ def convolution(
         if parameter is not None and parameter.dtype != x.dtype:
             raise RuntimeError(f"Input type ({x.dtype}) and {name} type ({parameter.dtype}) should be the same")
     geometry = Geometry(tuple(stride), tuple(padding), tuple(dilation), groups)
+    source, factor = map(_arranger(plan, groups, x, weight), (x, weight))
     if not transposed:
         shape = (x.size(0), weight.size(0), *geometry.response_sizes(x.shape[2:], weight.shape[2:]))
-        return _run(plan, "forward", geometry, bias, image=x, weight=weight, response=_empty(plan, shape, x, weight))
+        out = _empty(plan, shape, x, weight)
+        return _run(plan, "forward", geometry, bias, image=source, weight=factor, response=out)
     if any(extra >= max(steps) for extra, *steps in zip(output_padding, stride, dilation, strict=True)):
         raise RuntimeError(f"output padding must be smaller than either stride or dilation, but got {output_padding}")
     smallest = geometry.image_sizes(x.shape[2:], weight.shape[2:])
@@ -71,7 +93,7 @@ def convolution(
     if min(sizes) < 1:
         raise RuntimeError(f"Calculated output size per channel: {sizes}. Output size is too small")
     out = _empty(plan, (x.size(0), weight.size(1) * groups, *sizes), x, weight)
-    return _run(plan, "data", geometry, bias, image=out, weight=weight, response=x)
+    return _run(plan, "data", geometry, bias, image=out, weight=factor, response=source)
 
 
 @planned(aten.convolution_backward_overrideable.default, setting=precision.of_convolutions)
@@ -90,14 +112,15 @@ def convolution_backward(
 ) -> tuple[Tensor | None, ...]:
     geometry = Geometry(tuple(stride), tuple(padding), tuple(dilation), groups)
     input_role, gradient_role = ("response", "image") if transposed else ("image", "response")
-    tensors = {input_role: x, gradient_role: gradient, "weight": weight}
+    arrange = _arranger(plan, groups, x, weight)
+    upstream = {gradient_role: arrange(gradient) if wanted[0] or wanted[1] else gradient}
     for_input = for_weight = for_bias = None
     if wanted[0]:
-        written = {input_role: _empty(plan, x.shape, x, weight)}
-        for_input = _run(plan, "forward" if transposed else "data", geometry, None, **tensors | written)
+        others = {input_role: _empty(plan, x.shape, x, weight), "weight": arrange(weight)}
+        for_input = _run(plan, "forward" if transposed else "data", geometry, None, **upstream | others)
     if wanted[1]:
-        written = {"weight": _empty(plan, weight.shape, x, weight)}
-        for_weight = _run(plan, "weight", geometry, None, **tensors | written)
+        others = {input_role: arrange(x), "weight": _empty(plan, weight.shape, x, weight)}
+        for_weight = _run(plan, "weight", geometry, None, **upstream | others)
     if wanted[2]:
         for_bias = reduce_tensor(plan, "sum", gradient, gradient.dtype, (0, *range(2, gradient.dim())))
     return for_input, for_weight, for_bias

@@ -53,7 +53,7 @@ def _multiply_add(
     return multiply(plan, out, left, right, activation(product + added), leaves)
 
 
-def _result(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
+def _result(plan: Planner, left: Tensor, right: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """The product's tensor, for factors whose ranks and dtypes are already checked."""
     if left.dim() == 3 and (right.size(0), right.size(1)) != (left.size(0), left.size(2)):
         raise RuntimeError(
@@ -63,7 +63,7 @@ def _result(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
     if left.size(-1) != right.size(-2):
         shapes = ("x".join(map(str, factor.shape)) for factor in (left, right))
         raise RuntimeError("mat1 and mat2 shapes cannot be multiplied ({} and {})".format(*shapes))
-    return plan.empty((*left.shape[:-1], right.size(-1)), left.dtype)
+    return plan.empty((*left.shape[:-1], right.size(-1)), dtype or left.dtype)
 
 
 def _declare(plain: OpOverload, with_addend: OpOverload) -> None:
@@ -85,8 +85,9 @@ _declare(aten.bmm.default, aten.baddbmm.default)
 @_product(aten._int_mm.default)
 def int_mm(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
     dtype = on_cpu(aten._int_mm.default, left, right).dtype
-    left, right = plan.cast(left, dtype), plan.cast(right, dtype)
-    return multiply(plan, _result(plan, left, right), left, right)
+    if left.dtype != right.dtype:
+        left, right = plan.cast(left, torch.int16), plan.cast(right, torch.int16)
+    return multiply(plan, _result(plan, left, right, dtype), left, right)
 
 
 @_product(aten._addmm_activation.default, scalars=_FACTORS)

@@ -11,11 +11,12 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.expressions.evaluation import convert
 from clgen.ir.layout import Array, Operand, ceil_div
 from clgen.ir.plan import Plan
-from clgen.kernels.attention import products, tiles
+from clgen.kernels.attention import fragment_tiling, fragments, products, tiles
 from clgen.kernels.attention.forward import AttentionProblem
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.attention.views import Views
 from clgen.kernels.contract import Problem, Sample, random_values
+from clgen.kernels.matrix_units import uses_matrix_units
 from clgen.kernels.space import Settings, Space
 
 _MOST_SPLITS = 16  # each costs a copy of the queries' gradient
@@ -55,12 +56,14 @@ class AttentionBackwardProblem(Attention):
         return dict(zip(("query_gradient", "key_gradient", "value_gradient"), self.results, strict=True))
 
     def space(self, device: DeviceInfo) -> Space:
-        return Space(*tiles.grids(self, device, groups_per_unit=(2, 5)))
+        return Space(*tiles.grids(self, device, groups_per_unit=(2, 5)), *fragment_tiling.grids(self, device))
 
     def default(self, device: DeviceInfo) -> Settings:
-        return tiles.default(self, device, groups_per_unit=5)
+        return fragment_tiling.default(self, device) or tiles.default(self, device, groups_per_unit=5)
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
+        if uses_matrix_units(settings):
+            return fragments.backward(self, settings, device)
         tiling, itemsize = tiles.Tiling.of(self, settings), self.statistic.dtype.itemsize
         (batch, heads, queries, head_size), key_heads = self.query.shape, self.key.shape[1]
         padded_size = tiling.slices * tiling.slice_size

@@ -1,4 +1,4 @@
-"""Attention: in tiles, or one query at a time where there are few."""
+"""Attention: on matrix units, in portable tiles, or one query at a time where there are few."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ import numpy as np
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Array, ceil_div, next_power_of_two
 from clgen.ir.plan import Plan
-from clgen.kernels.attention import products, tiles
+from clgen.kernels.attention import fragment_tiling, fragments, products, tiles
 from clgen.kernels.attention.problem import Attention
-from clgen.kernels.attention.views import Views
+from clgen.kernels.attention.views import Views, merge_spans
 from clgen.kernels.contract import Sample
+from clgen.kernels.matrix_units import uses_matrix_units
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 
 _MOST_DECODED = 16  # queries; with more, reading the keys once for each costs more than a tile's padding
@@ -26,12 +27,14 @@ class AttentionProblem(Attention):
     direction = "forward"
 
     def space(self, device: DeviceInfo) -> Space:
-        tiled = tiles.grids(self, device)
+        tiled = [*tiles.grids(self, device), *fragment_tiling.grids(self, device)]
         if self.query.shape[2] > _MOST_DECODED:
             return Space(*tiled)
         return Space(Grid({"algorithm": ("decoding",), "group_size": _group_sizes(device), "span": _SPANS}), *tiled)
 
     def default(self, device: DeviceInfo) -> Settings:
+        if settings := fragment_tiling.default(self, device):
+            return settings
         if self.query.shape[2] > _USUALLY_DECODED:
             return tiles.default(self, device)
         # Few heads need short spans to fill the device. The span is compiled in, so the keys' number has no say.
@@ -39,6 +42,8 @@ class AttentionProblem(Attention):
         return {"algorithm": "decoding", "group_size": _group_sizes(device)[0 if device.is_cpu else -1], "span": span}
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
+        if uses_matrix_units(settings):
+            return fragments.forward(self, settings, device)
         if settings["algorithm"] == "decoding":
             return self._decoding(int(settings["group_size"]), int(settings["span"]), device)
         tiling, views = tiles.Tiling.of(self, settings), Views("forward", self, device, {})
@@ -79,9 +84,7 @@ class AttentionProblem(Attention):
         order = {"batch": batch, "split": splits, "head": heads, "position": queries}
         launches = [views.launch(order, group_size, span=span, team=team, is_split=splits > 1)]
         if splits > 1:
-            views = Views("merge_spans", self, device, scratch)
-            views.kernel.size("splits", splits)
-            launches.append(views.launch({"batch": batch, "head": heads, "position": queries, "feature": value_size}))
+            launches.append(merge_spans(self, device, scratch, splits))
         return Plan(tuple(launches), tuple(count * self.statistic.dtype.itemsize for count in scratch.values()))
 
 

@@ -52,7 +52,7 @@ class Attention(Problem):
     dropout: bool = False
 
     family = "attention"
-    template_folders = ("attention",)
+    template_folders = ("attention", "fragments")
     direction: ClassVar[str]
 
     def __post_init__(self) -> None:

@@ -58,13 +58,22 @@ class Views:
         lines += [f"const index_t {name} = {walk.coordinate(index)};" for index, name in enumerate(order)]
         return "\n".join(lines + ["const index_t key_head = head / sharing;"] * ("head" in order))
 
-    def width(self, name: str) -> int:
+    def declare_strides(self) -> None:
+        for name, operand in self._operands.items():
+            for dimension, stride in enumerate(operand.strides if len(operand.shape) == 4 else ()):
+                self.kernel.size(f"{name}_stride{dimension}", stride)
+
+    def has_chunks(self, name: str) -> bool:
+        """Whether eight features can be moved at once."""
+        return self.width(name, 8) > 1
+
+    def width(self, name: str, widest: int = _WIDEST) -> int:
         """How many neighbouring features can be moved at once."""
         operand = self._operands[name]
         if not operand.aligned or operand.strides[3] != 1:
             return 1
         steps = (stride for size, stride in zip(operand.shape[:3], operand.strides, strict=False) if size > 1)
-        return _WIDEST if dividing_width(_WIDEST, operand.shape[3], *steps) == _WIDEST else 1
+        return widest if dividing_width(widest, operand.shape[3], *steps) == widest else 1
 
     def address(self, name: str, position: str, feature: str, width: int) -> str:
         head = "key_head" if name.startswith(("key", "value")) else "head"
@@ -80,8 +89,11 @@ class Views:
 
     def bias(self, query: str, key: str) -> str:
         """What the mask adds to a score."""
+        return self.bias_at(self.address("mask", query, key, 1))
+
+    def bias_at(self, address: str) -> str:
         stored, real = self._operands["mask"].dtype, self._problem.query.dtype.compute
-        element = stored.decode(f"*({self.address('mask', query, key, 1)})")
+        element = stored.decode(f"*({address})")
         return f"({element} ? {real.zero} : {real.lowest})" if stored.kind == "bool" else real.cast(element, stored)
 
     def dropout_block(self, query: str, key: str) -> str:
@@ -93,3 +105,10 @@ class Views:
     def _extents(self) -> list[int]:
         """A broadcast mask may have more elements than an index holds; nothing counts them."""
         return [largest(each.span, 0 if name == "mask" else each.size) for name, each in self._operands.items()]
+
+
+def merge_spans(problem: Attention, device: DeviceInfo, scratch: Mapping[str, int], splits: int) -> Launch:
+    """Joins the `partials` that the splits of the keys have left."""
+    views, (batch, heads, queries, value_size) = Views("merge_spans", problem, device, scratch), problem.output.shape
+    views.kernel.size("splits", splits)
+    return views.launch({"batch": batch, "head": heads, "position": queries, "feature": value_size})

@@ -1,15 +1,22 @@
-"""The choice among the portable tiled product, the one on matrix units, the one for CPUs and that for few vectors."""
+"""The choice among the portable tiled product, those on matrix units, the one for CPUs and that for few vectors."""
 
 from dataclasses import replace
 
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Axis
 from clgen.ir.plan import Plan
-from clgen.kernels.product import matrix, matrix_vector, packed, tiled, tiles
+from clgen.kernels.matrix_units import uses_matrix_units
+from clgen.kernels.product import fragments, matrix, matrix_vector, packed, tiled, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.space import Grid, Settings
 
-_PLANS = {"tiled": tiled.plan, "matrix": matrix.plan, "matrix_vector": matrix_vector.plan, "packed": packed.plan}
+_PLANS = {
+    "tiled": tiled.plan,
+    "matrix": matrix.plan,
+    "fragments": fragments.plan,
+    "matrix_vector": matrix_vector.plan,
+    "packed": packed.plan,
+}
 
 
 def variant(product: Contraction) -> str:
@@ -20,6 +27,7 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     return [
         tiled.grid(product.accumulator, device),
         *matrix.grids(product, device),
+        *fragments.grids(product, device),
         *packed.grids(product, device),
         *matrix_vector.grids(product, device),
     ]
@@ -29,12 +37,14 @@ def default(product: Contraction, device: DeviceInfo) -> Settings:
     """Of a few proven tiles, the one with the least time lost to padding and to idle compute units."""
     if settings := matrix_vector.default(product, device):
         return settings
-    candidates = [each for algorithm in (tiled, matrix, packed) for each in algorithm.candidates(product, device)]
+    candidates = [
+        each for algorithm in (tiled, matrix, fragments, packed) for each in algorithm.candidates(product, device)
+    ]
     return tiles.cheapest(candidates, product, device)
 
 
 def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
-    if not product.sizes[3] and settings["algorithm"] == "matrix":
+    if not product.sizes[3] and uses_matrix_units(settings):
         # Three of a strided 1×1 convolution's four phases have no terms. A lighter kernel stores them, in one build.
         product = replace(product, depth=[Axis(0, {})], windows=())
         settings = tiles.cheapest(tiled.candidates(product, device), product, device)

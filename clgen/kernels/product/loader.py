@@ -1,7 +1,7 @@
 """How a work-group copies one factor's tile from global to local memory."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from clgen.ir.layout import Axis
 from clgen.kernels.builder import KernelBuilder
@@ -77,6 +77,7 @@ class Loader(Factor):
         widths: tuple[int, int],
         outer_lanes: int,
         group_size: int,
+        **fields: Any,
     ) -> Self:
         """`tile` and a load's `widths` are along the outer index and along the depth."""
         depth_lanes = group_size // outer_lanes
@@ -92,6 +93,7 @@ class Loader(Factor):
             depth_lanes=depth_lanes,
             outer_steps=max(tile[0] // (outer_lanes * widths[0]), 1),
             depth_steps=tile[1] // (depth_lanes * widths[1]),
+            **fields,
         )
 
     @property

@@ -1,12 +1,13 @@
-"""The product on a device's matrix units: its knobs, its defaults and its launch.
+"""The product on Hopper's `wgmma`: its knobs, its defaults and its launch.
 
-A team of 128 work-items multiplies 64 rows by `team_columns` columns at once. What the instructions are is left to
-the template in product/units that `DeviceInfo.matrix_unit` names.
+A warpgroup of 128 work-items, which stored settings call a team, multiplies 64 rows by `team_columns` columns at once,
+straight from local memory. The instructions are in the template in product/units that `DeviceInfo.matrix_unit` names.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
+from clgen import rendering
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
@@ -14,27 +15,40 @@ from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access
-from clgen.kernels.product.matrix_loader import CHUNK_BYTES, LINE_BYTES, SLAB, MatrixLoader
+from clgen.kernels.product.matrix_loader import LINE_BYTES, SLAB, MatrixLoader
 from clgen.kernels.space import Grid, Settings
 
 TEAM_SIZE = 128
 # Splitting adds a fixed error, which only from this depth on is below that of the plain kernel's many roundings.
 SHORTEST_SPLIT_DEPTH = 128
 _PEAKS = {"split": 2, "tf32": 4, "bf16": 10, "f16": 10}
-_LOCAL_BYTES = 226 * 1024
-_ROW_PADDING = 8  # floats after each row of sums in local memory, which spreads a team's stores over the banks
+LOCAL_BYTES = 226 * 1024
+ROW_PADDING = 8  # floats after each row of sums in local memory, which spreads a team's stores over the banks
 
 
 def arithmetic(product: Contraction, device: DeviceInfo) -> str | None:
-    """What the units multiply: "bf16", "f16", "tf32", or "split", where a float32 is the sum of two tf32 parts."""
+    """What the units multiply: "i8", "bf16", "f16", "tf32", or "split": a float32 as the sum of two tf32 parts."""
     dtype = product.operands["left"].dtype
-    if not device.matrix_unit:
-        return None
     if dtype is not dtypes.float32:
-        return {dtypes.bfloat16: "bf16", dtypes.float16: "f16"}.get(dtype)
+        return {dtypes.int8: "i8", dtypes.bfloat16: "bf16", dtypes.float16: "f16"}.get(dtype)
     if product.precision == "tf32":
         return "tf32"
     return "split" if device.splits_float32 and product.sizes[3] >= SHORTEST_SPLIT_DEPTH else None
+
+
+def is_streamed(product: Contraction) -> bool:
+    """Whether both factors can be read in vectors."""
+    return all(Access.of(product.for_tiles(), factor, 8).width > 1 for factor in ("left", "right"))
+
+
+def longest_run(product: Contraction) -> int:
+    """Of the results in one store."""
+    return 4 if product.operands["output"].dtype.itemsize > 2 else 8
+
+
+def _on_warpgroups(product: Contraction, device: DeviceInfo) -> str | None:
+    name = arithmetic(product, device)
+    return name if device.matrix_unit in ("hopper", "emulated") and name in _PEAKS else None
 
 
 @dataclass(frozen=True)
@@ -83,7 +97,7 @@ class Teams:
 
     @property
     def row_pitch(self) -> int:
-        return self.tile.columns + _ROW_PADDING
+        return self.tile.columns + ROW_PADDING
 
     @property
     def local_bytes(self) -> int:
@@ -94,19 +108,19 @@ class Teams:
             self.teams_down * self.teams_across <= 2
             and self.tile.columns <= 256
             and self.parts * self.team_columns <= 256  # half of a work-item's registers
-            and self.local_bytes <= _LOCAL_BYTES
+            and self.local_bytes <= LOCAL_BYTES
         )
 
 
 def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
-    if not (name := arithmetic(product, device)):
+    if not (name := _on_warpgroups(product, device)):
         return []
     knobs: dict[str, tuple[int | str, ...]] = {
         "algorithm": ("matrix",),
         "arithmetic": (name,),
         "teams_down": (1, 2),
         "teams_across": (1, 2),
-        "team_columns": (64, 128, 256),
+        "team_columns": (64, 128, 192, 256),
         "stages": (2, 3, 4),
         "groups_per_unit": (0, 1, 2, 3, 4),
     }
@@ -115,14 +129,18 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
 
 def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate]:
     """The rates are from an H200."""
-    if not (name := arithmetic(product, device)):
+    if not (name := _on_warpgroups(product, device)):
         return []
-    product = product.for_tiles()
-    is_streamed = name.endswith("16") and all(Access.of(product, factor, 8).width > 1 for factor in ("left", "right"))
     if name == "split":
         rates = {(2, 1, 128, 2, 1): 2.1, (1, 1, 128, 2, 2): 1.4, (2, 1, 64, 2, 2): 1.45, (1, 1, 64, 2, 3): 1.2}
-    elif is_streamed:
-        rates = {(2, 1, 256, 4, 1): 16.0, (2, 1, 128, 3, 2): 11.0, (1, 1, 128, 4, 2): 8.5, (1, 1, 64, 4, 3): 7.0}
+    elif name.endswith("16") and is_streamed(product):
+        rates = {
+            (2, 1, 256, 4, 1): 16.0,
+            (2, 1, 192, 4, 1): 15.0,
+            (2, 1, 128, 3, 2): 11.0,
+            (1, 1, 128, 4, 2): 8.5,
+            (1, 1, 64, 4, 3): 7.0,
+        }
     else:
         rates = {(2, 1, 128, 3, 1): 4.0, (1, 1, 128, 3, 2): 2.5, (1, 1, 64, 3, 3): 2.0}
     options = ((Teams(name, *knobs), rate) for knobs, rate in rates.items())
@@ -134,9 +152,8 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
     tile = teams.tile
 
     def context_of(kernel: KernelBuilder, product: Contraction) -> dict[str, Any]:
-        extents = {product.row_factor: tile.rows, product.column_factor: tile.columns}
-        loaders = [MatrixLoader.for_unit(kernel, product, *extent, tile.group_size) for extent in extents.items()]
-        return {"teams": teams, "loaders": loaders, "unit_name": device.matrix_unit, "unroll": "#pragma unroll"}
+        loaders = MatrixLoader.both(kernel, product, tile, copies=teams.arithmetic.endswith("16"), transposes=True)
+        fixed = {"unroll": "#pragma unroll", "preamble": rendering.render("fragments/place.mako")}
+        return {"teams": teams, "loaders": loaders, "unit_name": device.matrix_unit, **fixed}
 
-    longest_run = max(CHUNK_BYTES // product.operands["output"].dtype.itemsize, 4)
-    return tiles.plan("matrix_product", product, tile, min(longest_run, 8), device, context_of)
+    return tiles.plan("matrix_product", product, tile, longest_run(product), device, context_of)

@@ -1,19 +1,20 @@
 """How a work-group fills one factor's tile for a matrix unit.
 
-A tile is lines of 128 bytes, each of eight chunks, and chunk `c` of line `l` lies at `c ^ l % 8` so that the chunks
-of neighbouring lines fall in different banks. A line runs along the depth. Only a 16-bit factor that is read in
-vectors along its outer index keeps that direction, in slabs of 64 lines, because units can transpose those.
+A tile is lines of up to 128 bytes, which the unit's `clgen_place` lays out. A line runs along the depth. Only a 16-bit
+factor that is read in vectors along its outer index keeps that direction, in slabs of 64, where the unit can transpose.
 """
 
 from dataclasses import dataclass
 
+from clgen.ir.layout import dividing_width
 from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.matrix_units import CHUNK_BYTES
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access, Loader
+from clgen.kernels.product.tiles import Tile
 from clgen.kernels.sizing import WARP
 
 LINE_BYTES = 128
-CHUNK_BYTES = 16
 SLAB = 64
 
 
@@ -21,22 +22,27 @@ SLAB = 64
 class MatrixLoader(Loader):
     """Each step of the grid of work-items moves one piece, of at most a chunk, that is contiguous in the tile."""
 
+    tile_depth: int
+    copies: bool  # whether pieces of this dtype may go straight to local memory
+
     @classmethod
-    def for_unit(
-        cls, kernel: KernelBuilder, product: Contraction, factor: str, extent: int, group_size: int
-    ) -> "MatrixLoader":
-        dtype = product.operands[factor].dtype
-        chunk, tile_depth = CHUNK_BYTES // dtype.itemsize, LINE_BYTES // dtype.itemsize
-        access = Access.of(product, factor, chunk)
-        if access.along_depth:
-            outer_width, depth_width = 1, access.width
-            outer_lanes = group_size // min(WARP, tile_depth // depth_width)
-        else:
-            is_kept = dtype.itemsize == 2 and access.width > 1
-            outer_width, depth_width = (access.width, 1) if is_kept else (1, chunk)
-            outer_lanes = min(WARP, extent // outer_width)
-        widths = outer_width, depth_width
-        return cls.covering(kernel, product, factor, access, (extent, tile_depth), widths, outer_lanes, group_size)
+    def both(
+        cls, kernel: KernelBuilder, product: Contraction, tile: Tile, copies: bool, transposes: bool
+    ) -> list["MatrixLoader"]:
+        """Those of the rows' factor and of the columns'."""
+        itemsize, loaders = product.operands["left"].dtype.itemsize, []
+        chunk = CHUNK_BYTES // itemsize
+        for factor, extent in ((product.row_factor, tile.rows), (product.column_factor, tile.columns)):
+            access = Access.of(product, factor, chunk)
+            if access.along_depth:
+                widths = 1, access.width
+                outer_lanes = tile.group_size // min(WARP, tile.depth // access.width)
+            else:
+                widths = (access.width, 1) if transposes and itemsize == 2 and access.width > 1 else (1, chunk)
+                outer_lanes = max(dividing_width(WARP, extent // widths[0]), tile.group_size * widths[1] // tile.depth)
+            grid = (extent, tile.depth), widths, outer_lanes, tile.group_size
+            loaders.append(cls.covering(kernel, product, factor, access, *grid, tile_depth=tile.depth, copies=copies))
+        return loaders
 
     @property
     def is_transposed(self) -> bool:
@@ -55,7 +61,7 @@ class MatrixLoader(Loader):
     @property
     def is_copied(self) -> bool:
         """Whether pieces go straight to local memory. The others pass through registers."""
-        return self.dtype.itemsize == 2 and not self.is_gathered and self.width > 1
+        return self.copies and not self.is_gathered and self.piece_bytes >= 4
 
     @property
     def words(self) -> int:
@@ -64,9 +70,12 @@ class MatrixLoader(Loader):
 
     @property
     def tile_bytes(self) -> int:
-        return self.extent * LINE_BYTES
+        return self.extent * self.tile_depth * self.dtype.itemsize
 
     def place(self, outer: str, k: str) -> str:
         """C for an element's byte offset in the tile."""
-        line, within = (f"{outer} / {SLAB} * {SLAB} + {k}", f"{outer} % {SLAB}") if self.is_transposed else (outer, k)
-        return f"(({line}) * {LINE_BYTES} + ({within} * {self.dtype.itemsize} ^ ({line}) % 8 * {CHUNK_BYTES}))"
+        if self.is_transposed:
+            line, within, pitch = f"{outer} / {SLAB} * {self.tile_depth} + {k}", f"{outer} % {SLAB}", LINE_BYTES
+        else:
+            line, within, pitch = outer, k, self.tile_depth * self.dtype.itemsize
+        return f"clgen_place({line}, {within} * {self.dtype.itemsize}, {pitch})"

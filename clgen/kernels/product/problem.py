@@ -21,7 +21,7 @@ class ProductProblem(Problem):
     With `precision="tf32"`, float32 factors may be rounded to 11 significant bits before they are multiplied.
     """
 
-    template_folders = ("product",)
+    template_folders = ("product", "fragments")
     borrowing_factor = 2  # a tile twice the side is half padding
     epilogue: Expression | None
     precision: str

@@ -83,7 +83,7 @@ class Builder:
         if self._caches_binaries and (binary := disk_cache.load_binary(self._key(source))):
             with contextlib.suppress(cl.Error):  # a driver may refuse its own binary; the source still builds
                 program = _Program(self._context, [self._device], [binary])
-                program._build(self._options.encode())
+                program._build(self._options_for(source))
                 return program
         return None
 
@@ -93,7 +93,7 @@ class Builder:
         except cl.Error as error:
             raise self._failure(source, str(error)) from None
         try:
-            program._build(self._options.encode())
+            program._build(self._options_for(source))
         except cl.Error as error:
             raise self._failure(source, self._log(program) or str(error)) from None
         if ptx.is_unfinished(source.text):
@@ -106,10 +106,13 @@ class Builder:
     def _finish(self, source: Source, program: _Program) -> _Program:
         try:
             program = _Program(self._context, [self._device], [ptx.finish(_binary(program))])
-            program._build(self._options.encode())
+            program._build(self._options_for(source))
         except (ValueError, cl.Error) as error:
             raise self._failure(source, f"{error}\n{self._log(program)}") from None
         return program
+
+    def _options_for(self, source: Source) -> bytes:
+        return " ".join([self._options, *quirks.source_options(source.text)]).encode()
 
     def _log(self, program: _Program) -> str:
         try:

@@ -55,7 +55,10 @@ def _visible_devices() -> list[Found]:
 
 def _as_configured(info: DeviceInfo, index: int) -> DeviceInfo:
     unit = "" if config.matrix_units == "none" else info.matrix_unit
-    return dataclasses.replace(info, index=index, matrix_unit=unit, splits_float32=config.matrix_units == "all")
+    if (config.matrix_units, unit) == ("mma", "hopper"):
+        unit = "mma"
+    splits = config.matrix_units in ("all", "mma")
+    return dataclasses.replace(info, index=index, matrix_unit=unit, splits_float32=splits)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Built programs, and the sources of failed builds, on disk. Trouble with the disk only ever costs a rebuild."""
+"""Built programs, verdicts on them, and the sources of failed builds, on disk. Trouble there only costs a rebuild."""
 
 import contextlib
 import hashlib
@@ -34,6 +34,16 @@ def load_binary(key: str) -> bytes | None:
 def store_binary(key: str, binary: bytes) -> None:
     if binary:
         _write(_path(key, ".bin"), _checksum(key, binary) + binary)
+
+
+def load_verdict(key: str) -> str | None:
+    """What was wrong, which is empty if nothing was."""
+    content = load_binary(key)
+    return None if content is None else content.decode().strip()
+
+
+def store_verdict(key: str, fault: str) -> None:
+    store_binary(key, f"{fault}\n".encode())
 
 
 def save_source(key: str, text: str) -> Path | None:

@@ -5,6 +5,7 @@ import re
 
 import pyopencl as cl
 
+from clgen.ir import targets
 from clgen.ir.device_info import DeviceInfo
 
 _VENDOR_PATTERNS = {
@@ -16,6 +17,10 @@ _VENDOR_PATTERNS = {
     "apple": r"apple",
 }
 _POCL = "Portable Computing Language"
+_WITHOUT_TENSOR_CORES = re.compile(
+    r"\b(GTX|MX ?\d+|T\d{3,4})\b"
+)  # Turing cards that run `mma.sync` slowly without them
+_SOURCE_OPTION = re.compile(r"/\* clgen_build_option (-cl-[\w-]+) \*/")
 
 
 def vendor(device: cl.Device) -> str:
@@ -56,8 +61,16 @@ def float_vector_width(device: cl.Device) -> int:
 
 
 def matrix_unit(device: cl.Device) -> str:
-    """Hopper's instructions exist on no earlier or later chip, and only NVIDIA's own driver takes inline PTX."""
-    return "hopper" if architecture(device) == "nvidia-sm_90" and device.platform.name.startswith("NVIDIA") else ""
+    """Only the makers' own drivers take inline PTX and AMD's builtins."""
+    maker, _, chip = architecture(device).partition("-")
+    if maker == "nvidia" and device.platform.name.startswith("NVIDIA"):
+        return "" if _WITHOUT_TENSOR_CORES.search(device.name) else targets.nvidia_unit(int(chip.removeprefix("sm_")))
+    if maker == "amd" and device.platform.name.startswith("AMD"):
+        return targets.amd_unit(chip)
+    if "cl_intel_subgroup_matrix_multiply_accumulate" in device.extensions.split():
+        sizes = _extension_value(device, "cl_intel_required_subgroup_size", "SUB_GROUP_SIZES_INTEL")
+        return {8: "dpas8", 16: "dpas16"}.get(min(sizes), "") if isinstance(sizes, list) and sizes else ""
+    return ""
 
 
 def pins_group_size(device: cl.Device) -> bool:
@@ -77,7 +90,13 @@ def build_options(device: cl.Device, info: DeviceInfo) -> str:
     if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options += " -cl-fp32-correctly-rounded-divide-sqrt"
     # templates/functions/storage.mako has the reasons for these.
-    return options + " -DCLGEN_HOPPER" * (info.matrix_unit == "hopper") + " -DCLGEN_POCL" * (info.platform == _POCL)
+    is_ampere = info.matrix_unit in ("hopper", "mma", "mma_geforce")
+    return options + " -DCLGEN_AMPERE" * is_ampere + " -DCLGEN_POCL" * (info.platform == _POCL)
+
+
+def source_options(source_text: str) -> list[str]:
+    """Those that one kernel needs. Only an option gives a kernel Intel's larger register file."""
+    return _SOURCE_OPTION.findall(source_text)
 
 
 def keeps_own_build_cache(info: DeviceInfo) -> bool:

@@ -1,4 +1,4 @@
-## Joins what decoding.mako found in each span: sums of values, then the largest score and the total of the powers.
+## Joins what a group found in each span: sums of values, then the largest score and the total of the powers.
 <%namespace name="rows" file="rows.mako"/>
 if (get_global_id(0) >= row_count * value_size) return;
 ${views.locate("get_global_id(0)", order)}

@@ -1,5 +1,5 @@
 ## 16-bit floats are stored as their bits, so they need no extension.
-## On Hopper, one instruction rounds to bfloat16, and the compiler would move a ushort8 in two halves.
+## From NVIDIA's Ampere on, one instruction rounds to bfloat16, and the compiler would move a ushort8 in two halves.
 ## PoCL 3.0 can lose a value that `vstore_half` passes through private memory, so there float16 is converted by hand.
 
 <%def name="decode(dtype)">
@@ -20,7 +20,7 @@ float ${dtype.function("decode")}(const ushort bits) {
 <%def name="encode(dtype)">
 ushort ${dtype.function("encode")}(const float value) {
 % if dtype.name == "bfloat16":
-  #ifdef CLGEN_HOPPER
+  #ifdef CLGEN_AMPERE
   ushort bits;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
@@ -46,7 +46,7 @@ ushort ${dtype.function("encode")}(const float value) {
 
 <%def name="load_eight(dtype)">
 ushort8 ${dtype.function("load_eight")}(__global const ushort8 *source) {
-  #ifdef CLGEN_HOPPER
+  #ifdef CLGEN_AMPERE
   const uint4 pairs = *(__global const uint4 *)source;
   return (ushort8)(${", ".join(f"(ushort)pairs.s{at}, (ushort)(pairs.s{at} >> 16)" for at in range(4))});
   #else
@@ -57,7 +57,7 @@ ushort8 ${dtype.function("load_eight")}(__global const ushort8 *source) {
 
 <%def name="store_eight(dtype)">
 void ${dtype.function("store_eight")}(__global ushort8 *target, const ushort8 bits) {
-  #ifdef CLGEN_HOPPER
+  #ifdef CLGEN_AMPERE
   *(__global uint4 *)target = (uint4)(${", ".join(f"upsample(bits.s{at + 1}, bits.s{at})" for at in range(0, 8, 2))});
   #else
   *target = bits;

@@ -2,7 +2,7 @@
 ## clgen/kernels/product/matrix_loader.py has the layout.
 <%namespace name="positions" file="tile_positions.mako"/>
 <%!
-  PIECE_TYPES = {2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}
+  PIECE_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}
 %>
 <%def name="declare_place(loader, start)">
 const uint k = ${loader.name}_depth_lane + level * ${loader.depth_lanes * loader.depth_width};
@@ -37,15 +37,15 @@ const uint place = ${start} + ${loader.place("outer", "k")};
 % endfor
 </%def>
 
-<%def name="put(loader, start)">
+## Each of the `conversions`, which are functions of a word, fills a tile of its own.
+<%def name="put(loader, start, conversions=())">
 <%
   words = vectors.lanes(f"{loader.name}_staged[level][step]", loader.words)
   piece_type = PIECE_TYPES[loader.piece_bytes]
-  if loader.dtype.itemsize == 4:
-      function = loader.dtype.function
-      parts = [[f"{function(name)}({word})" for word in words] for name in (["high_part", "low_part"] if teams.is_split else ["tf32"])]
-  else:
-      parts = [[f"{low} | {high} << 16" for low, high in zip(words[::2], words[1::2])] if loader.is_gathered else words]
+  if loader.is_gathered:
+      bits, count = 8 * loader.dtype.itemsize, 4 // loader.dtype.itemsize
+      words = [" | ".join(word + f" << {at * bits}" * (at > 0) for at, word in enumerate(words[first:first + count])) for first in range(0, len(words), count)]
+  parts = [[f"{loader.dtype.function(name)}({word})" for word in words] for name in conversions] or [words]
 %>
 #pragma unroll
 for (int level = 0; level < ${loader.depth_steps}; level++) {

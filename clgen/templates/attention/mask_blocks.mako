@@ -1,0 +1,17 @@
+## A work-group looks at one block of the mask. Bit 0 of its kind says that some key is seen, and bit 1 that the mask
+## changes some score. A mask that heads or queries share is read once for all of them.
+__local uint found;
+${views.locate("get_group_id(0)", order)}
+const index_t first_query = query_block * block_queries, first_key = key_block * ${block_keys};
+const int queries = min(query_count - first_query, block_queries);
+if (get_local_id(0) == 0) found = 0;
+barrier(CLK_LOCAL_MEM_FENCE);
+uint kind = 0;
+#pragma unroll 8
+for (uint at = get_local_id(0); at < queries * ${block_keys}; at += ${group_size}) {
+  const float bias = ${views.bias(f"first_query + (index_t)(at / {block_keys})", f"min(first_key + (index_t)(at % {block_keys}), key_count - 1)")};
+  kind |= (bias != ${compute.lowest}) | (bias != 0) << 1;
+}
+atomic_or(&found, kind);
+barrier(CLK_LOCAL_MEM_FENCE);
+if (get_local_id(0) == 0) ((__global uint *)kinds)[get_group_id(0)] = found;
