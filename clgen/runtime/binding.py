@@ -1,14 +1,15 @@
 """Giving a launch a kernel object of its own, and that its arguments."""
 
+import ctypes
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import pyopencl as cl
 
 from clgen.errors import ProblemError
 from clgen.ir.plan import Constant, Launch, Pointer, Scalar
 from clgen.runtime.faults import FaultWord
-from clgen.runtime.memory import OFFSET_BITS, OFFSET_MASK
+from clgen.runtime.memory import OFFSET_MASK
 
 _pack_offset = struct.Struct("=Q").pack
 _UNBOUND = -1  # as an address; its offset is one that no buffer has
@@ -17,11 +18,13 @@ _UNBOUND = -1  # as an address; its offset is one that no buffer has
 class BoundKernel:
     """A kernel with its constant arguments set. It keeps the others too, so `bind` sets only addresses that differ."""
 
-    def __init__(self, kernel: cl.Kernel, launch: Launch, faults: FaultWord) -> None:
+    def __init__(self, kernel: cl.Kernel, launch: Launch, faults: FaultWord, queue: cl.CommandQueue) -> None:
         self.kernel, self.launch = kernel, launch
         first, *others = launch.groups
-        self.global_size = (first * launch.group_size, *others)
-        self.local_size = (launch.group_size, *[1] * len(others))
+        self.sizes = (first * launch.group_size, *others), (launch.group_size, *[1] * len(others))
+        objects = (ctypes.c_void_p.from_param(each.int_ptr) for each in (queue, kernel))
+        arrays = (ctypes.byref((ctypes.c_size_t * len(each))(*each)) for each in self.sizes)
+        self.enqueue_arguments = *objects, len(launch.groups), None, *arrays, 0, None, None
         self.can_fault = False
         self._set_buffer = kernel.set_arg
         # Given bytes, `set_arg` first tries every other kind of argument, which takes a hundred times as long.
@@ -53,14 +56,14 @@ class BoundKernel:
 
     def bind(
         self,
-        buffers: Mapping[int, cl.Buffer],
+        buffers: Sequence[cl.Buffer],
         generation: int | None,
         addresses: Sequence[int],
         values: Sequence[bytes],
     ) -> None:
         """Without a `generation`, the addresses mean these buffers only now. They must not change afterwards.
 
-        Raises KeyError with an unknown handle, or with an address that is not aligned.
+        Raises KeyError with an address that is not aligned.
         """
         while True:
             is_known = generation is not None and generation == self._generation
@@ -71,7 +74,7 @@ class BoundKernel:
                 for parameter, slot, itemsize in self._pointers:
                     address, before = addresses[slot], bound[slot]
                     if address != before:
-                        self._set_buffer(parameter, buffers[address >> OFFSET_BITS])
+                        self._set_buffer(parameter, buffers[slot])
                         if (address ^ before) & OFFSET_MASK:
                             offset, rest = divmod(address & OFFSET_MASK, itemsize)
                             if rest:

@@ -23,6 +23,7 @@ class Executable:
     def __call__(self, addresses: Sequence[int], scalars: Sequence[Any] = ()) -> None:
         """Enqueues the launches and returns without waiting for them."""
         self._run(self._queue.launch, addresses, scalars)
+        self._queue.hand_over()
 
     def time(self, addresses: Sequence[int], scalars: Sequence[Any] = ()) -> float:
         """Runs once and waits. Returns the device's microseconds from the first start to the last end."""

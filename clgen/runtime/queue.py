@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-from pyopencl import _cl, enqueue_nd_range_kernel  # enqueue_copy spends microseconds on choosing among `_cl`'s
+from pyopencl import _cl  # enqueue_copy spends microseconds on choosing among `_cl`'s
 
 from clgen.errors import ClgenError, ProblemError
 from clgen.ir.device_info import DeviceInfo
+from clgen.ir.plan import Plan
 from clgen.runtime.binding import BoundKernel
 from clgen.runtime.commands import Command
-from clgen.runtime.driver import forking
+from clgen.runtime.driver import forking, handles
 from clgen.runtime.driver.builder import Builder
 from clgen.runtime.driver.errors import driver_error, reports_driver_errors
 from clgen.runtime.faults import FaultWord
-from clgen.runtime.memory import HANDLES, OFFSET_BITS, Memory
+from clgen.runtime.memory import OFFSET_BITS, Memory
 from clgen.runtime.profiling import Listener, Marker, Timer, TracedTransfer
 
 COMMANDS_PER_FLUSH = 16  # some drivers start nothing until they are flushed
@@ -31,6 +32,9 @@ MOST_HELD = 4096  # a program that never waits for a result must still get its w
 _LARGEST_STAGED_WRITE = 4 << 20  # above this, a private copy costs more than waiting does
 _STAGED_BYTES = 64 << 20
 
+# pyopencl's asks for an event each time, which costs a driver a microsecond.
+_enqueue_kernel = ctypes.PYFUNCTYPE(ctypes.c_int32)(handles.address_of("clEnqueueNDRangeKernel"))
+
 Observer = Callable[[Command], None]
 
 
@@ -38,7 +42,7 @@ class Flags(ctypes.Structure):
     """In C's layout, so that compiled code that launches too can share them."""
 
     _fields_ = (
-        ("holds", ctypes.c_bool),  # whether launches wait on the host, behind a kernel that is being built
+        ("holds", ctypes.c_bool),  # whether launches wait on the host
         ("is_watched", ctypes.c_bool),  # whether somebody must see each command
         ("can_fault", ctypes.c_bool),  # whether a kernel that checks indices was launched since the last look
         ("has_new_work", ctypes.c_bool),  # since the last marker or wait
@@ -50,7 +54,8 @@ class _Held:
     """A launch that waits on the host. It keeps its buffers, which the pool may let go of meanwhile."""
 
     command: Command
-    buffers: dict[int, cl.Buffer]
+    generation: int | None  # the pool's
+    buffers: list[cl.Buffer]  # one for each address
     addresses: Sequence[int]
     values: Sequence[bytes]
     done: int = 0  # kernels
@@ -63,7 +68,7 @@ class Queue:
         self._info, self._memory, self._builder = info, memory, builder
         self._lock = threading.RLock()  # a kernel's arguments are shared state until it is enqueued
         self._held: deque[_Held] = deque()
-        self._is_settling = False
+        self._most_held, self._is_building = COMMANDS_PER_FLUSH, False
         self._listeners: dict[object, Listener] = {}
         self._observers: dict[object, Observer] = {}
         self._until_flush = COMMANDS_PER_FLUSH  # threads may lose each other's updates, which only delays a flush
@@ -75,36 +80,33 @@ class Queue:
         memory.reclaimers.append(self.settle)
 
     def launch(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> None:
-        """Returns without waiting for the device, or for a build. `addresses` must not change afterwards."""
-        flags = self.flags
-        if flags.is_watched:
-            forking.enter_driver()
-            for observe in list(self._observers.values()):
-                observe(command)
-            if self._listeners:
-                self.time(command, addresses, values)
-                return
-        if flags.holds or command.future:
-            self._hold(_Held(command, self._buffers_at(addresses), addresses, values))
-        else:
-            self._submit(command, addresses, values)
+        """Returns without waiting for the device, or for a build. `addresses` must not change afterwards.
 
-    def _submit(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> None:
-        memory, flags = self._memory, self.flags
-        for bound in command.kernels or self._kernels_of(command):
-            try:
-                with self._lock:
-                    bound.bind(memory.buffers, memory.generation, addresses, values)
-                    event = enqueue_nd_range_kernel(self.handle, bound.kernel, bound.global_size, bound.local_size)
-            except (LookupError, cl.Error) as error:
-                raise self._explain(error, command, bound, addresses) from error
-            finally:
-                flags.has_new_work = True
-                if bound.can_fault:
-                    flags.can_fault = True
-            self._until_flush -= 1
-            if self._until_flush <= 0:
-                self._checkpoint(event)
+        Launches wait for the next flush. In a row, each finds the driver's code still in the processor's caches.
+        """
+        if self.flags.is_watched and self._show(command, addresses, values):
+            return
+        held = _Held(command, self._memory.generation, self._buffers_at(addresses), addresses, values)
+        self._held += (held,)  # no call, so nothing can run before the flag is set
+        self.flags.holds = True
+        if command.future:
+            self._most_held = MOST_HELD
+        if len(self._held) >= self._most_held and not self._is_building:
+            self.settle()
+
+    def _show(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> bool:
+        """Tells whether that has run the command too."""
+        forking.enter_driver()
+        for observe in list(self._observers.values()):
+            observe(command)
+        if is_timed := bool(self._listeners):
+            self.time(command, addresses, values)
+        return is_timed
+
+    def hand_over(self) -> None:
+        """Enqueues the launches that wait on the host, unless one waits for a build."""
+        if self.flags.holds and self._most_held < MOST_HELD:
+            self.settle()
 
     def settle(self) -> None:
         """Enqueues every launch that waits on the host. An error is raised once; the launches after it stay."""
@@ -112,27 +114,40 @@ class Queue:
         if not self.flags.holds:
             return
         with self._lock:
-            if self._is_settling:
-                raise ClgenError("A finaliser or a signal handler cannot wait for the device while kernels are built")
-            try:
-                self._is_settling = True
-                while self._held:
-                    self._enqueue_first_held()
-            finally:
-                self._is_settling = False
+            self.flags.has_new_work = True
+            while True:  # with `while self._held`, a signal handler could run between the test and the body
                 if not self._held:
-                    self.flags.holds = False
+                    self.flags.holds, self._most_held = False, COMMANDS_PER_FLUSH
+                    return
+                first = self._held[0]
+                if first.command.future:
+                    self._build(first)
+                self._enqueue(first)
+                if self._held and self._held[0] is first:
+                    del self._held[0]
+                if self._until_flush <= 0:
+                    self._checkpoint()
 
     @reports_driver_errors
     def time(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> float:
         """Runs once and waits. Returns the device's microseconds from the first start to the last end."""
         self.finish()
-        held = self._built(_Held(command, self._buffers_at(addresses), addresses, values))
+        held = _Held(command, None, self._buffers_at(addresses), addresses, values)
+        if command.future:
+            self._build(held)
         kernels = self._kernels_of(held.command)
 
         def enqueue(queue: cl.CommandQueue) -> list[cl.Event]:
+            events = []
             with self._lock:
-                return [self._enqueue_next(queue, held) for _ in kernels]
+                for bound in kernels:
+                    try:
+                        bound.bind(held.buffers, None, held.addresses, values)
+                        self.flags.can_fault |= bound.can_fault
+                        events.append(cl.enqueue_nd_range_kernel(queue, bound.kernel, *bound.sizes))
+                    except (LookupError, cl.Error) as error:
+                        raise self._explain(error, held, bound) from error
+            return events
 
         if not kernels:
             return 0.0
@@ -221,69 +236,72 @@ class Queue:
 
     def _kernels_of(self, command: Command) -> list[BoundKernel]:
         if command.kernels is None:
-            command.kernels = [BoundKernel(self._builder.kernel(each), each, self.faults) for each in command.launches]
+            kernels = [(self._builder.kernel(launch), launch) for launch in command.launches]
+            command.kernels = [BoundKernel(*each, self.faults, self.handle) for each in kernels]
         return command.kernels
 
-    def _buffers_at(self, addresses: Sequence[int]) -> dict[int, cl.Buffer]:
-        buffers = {}
-        for address in addresses:
-            if (buffer := self._memory.buffers.get(address >> OFFSET_BITS)) is None:
-                raise self._memory.bad_address(address)
-            buffers[address >> OFFSET_BITS] = buffer
+    def _buffers_at(self, addresses: Sequence[int]) -> list[cl.Buffer]:
+        by_handle, buffers = self._memory.buffers, []
+        try:
+            for address in addresses:
+                buffers.append(by_handle[address >> OFFSET_BITS])
+        except KeyError:
+            raise self._memory.bad_address(address) from None
         return buffers
 
-    def _hold(self, held: _Held) -> None:
-        with self._lock:
-            self.flags.holds = True
-            self._held.append(held)
-        if len(self._held) > MOST_HELD:
-            self.settle()
-
-    def _built(self, held: _Held) -> _Held:
+    def _build(self, held: _Held) -> None:
         """A substitute gets new buffers as scratch: what is free in the pool now may be in use at its turn."""
         command = held.command
-        if not (future := command.future):
-            return held
-        if (plan := future()) == command.plan:
-            command.future = None
-            return held
-        scratch = {
-            HANDLES + at: cl.Buffer(self.handle.context, 0, max(n, 1)) for at, n in enumerate(plan.scratch_bytes)
-        }
-        operands = held.addresses[: len(held.addresses) - len(command.plan.scratch_bytes)]
-        addresses = [*operands, *(handle << OFFSET_BITS for handle in scratch)]
-        return _Held(replace(command, plan=plan, future=None), held.buffers | scratch, addresses, held.values)
-
-    @reports_driver_errors
-    def _enqueue_first_held(self) -> None:
+        if self._is_building:
+            raise ClgenError("A finaliser or a signal handler cannot wait for the device while kernels are built")
         try:
-            held = self._held[0] = self._built(self._held[0])
-            while held.done < len(self._kernels_of(held.command)):
-                self._count(self._enqueue_next(self.handle, held))
+            self._is_building = True
+            if (plan := command.future()) == command.plan:  # type: ignore[misc]
+                command.future = None
+                return
+            scratch = [cl.Buffer(self.handle.context, 0, max(nbytes, 1)) for nbytes in plan.scratch_bytes]
+            count = len(held.addresses) - len(command.plan.scratch_bytes)
+            buffers, addresses = held.buffers[:count] + scratch, [*held.addresses[:count], *[0] * len(scratch)]
+            held.command = replace(command, plan=plan, future=None)
+            held.generation, held.buffers, held.addresses = None, buffers, addresses
         except Exception:
-            del self._held[0]
+            held.command = Command(Plan())  # after Ctrl-C it stays, and is built again
             raise
-        del self._held[0]  # after Ctrl-C it stays, and goes on where it was
+        finally:
+            self._is_building = False
 
-    def _enqueue_next(self, queue: cl.CommandQueue, held: _Held) -> cl.Event:
-        bound = held.command.kernels[held.done]
+    def _enqueue(self, held: _Held) -> None:
+        """A signal handler may raise, or come in here again. None runs between counting a kernel and enqueueing it."""
         try:
-            bound.bind(held.buffers, None, held.addresses, held.values)
-            self.flags.can_fault |= bound.can_fault
-            held.done += 1
-            return enqueue_nd_range_kernel(queue, bound.kernel, bound.global_size, bound.local_size)
-        except (LookupError, cl.Error) as error:
-            raise self._explain(error, held.command, bound, held.addresses) from error
+            at = 0
+            for bound in held.command.kernels or self._kernels_of(held.command):
+                if held.done == at:
+                    bound.bind(held.buffers, held.generation, held.addresses, held.values)
+                    if held.done == at:
+                        held.done = at + 1
+                        self._until_flush -= 1
+                        if bound.can_fault:
+                            self.flags.can_fault = True
+                        if code := _enqueue_kernel(*bound.enqueue_arguments):
+                            raise self._refusal(code, held, bound)
+                at += 1  # noqa: SIM113 - `enumerate` costs more than the rest of the loop
+        except (LookupError, cl.Error, ClgenError) as error:
+            explained = error if isinstance(error, ClgenError) else self._explain(error, held, bound)
+            held.command = Command(Plan())
+            raise explained from None
 
-    def _explain(self, error: Exception, command: Command, bound: BoundKernel, addresses: Sequence[int]) -> ClgenError:
-        launch, name = bound.launch, bound.launch.source.kernel_name
+    def _explain(self, error: Exception, held: _Held, bound: BoundKernel) -> ClgenError:
         if isinstance(error, cl.Error):
-            return self.launch_error(
-                error.code, f"{name} in {launch.groups} groups of {launch.group_size}", command.operator
-            )
+            return self._refusal(error.code, held, bound)
         if isinstance(error, KeyError):
-            return self._memory.bad_address(next(at for at in addresses if error.args[0] in (at, at >> OFFSET_BITS)))
-        return ProblemError(f"The kernel {name} needs more than {len(addresses)} addresses")
+            return self._memory.bad_address(error.args[0])
+        name = bound.launch.source.kernel_name
+        return ProblemError(f"The kernel {name} needs more than {len(held.addresses)} addresses")
+
+    def _refusal(self, code: int, held: _Held, bound: BoundKernel) -> ClgenError:
+        launch = bound.launch
+        kernel = f"{launch.source.kernel_name} in {launch.groups} groups of {launch.group_size}"
+        return self.launch_error(code, kernel, held.command.operator)
 
     def launch_error(self, code: int, kernel: str, operator: str) -> ClgenError:
         return driver_error(code, f"{self._info.name} could not launch {kernel}" + f" for {operator}" * bool(operator))
@@ -295,9 +313,9 @@ class Queue:
             self._checkpoint(event)
 
     @reports_driver_errors
-    def _checkpoint(self, event: cl.Event) -> None:
+    def _checkpoint(self, event: cl.Event | None = None) -> None:
         """Submits the commands so far, of which `event` is the last, and waits if the device is far behind."""
-        self._until_flush = COMMANDS_PER_FLUSH
+        self._until_flush, event = COMMANDS_PER_FLUSH, event or cl.enqueue_marker(self.handle)
         self.handle.flush()
         with self._lock:
             self._checkpoints.append(event)

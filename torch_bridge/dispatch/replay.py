@@ -1,5 +1,7 @@
 """Runs a command list from Python: the warm path of the Python front, and the reference for the native one."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +9,17 @@ import torch
 from torch import Tensor
 
 from clgen.ir import dtypes
-from clgen.runtime.commands import Command, CommandList, HostScalar, Variable, View, Whole, evaluate, variables_in
+from clgen.runtime.commands import (
+    Command,
+    CommandList,
+    Computed,
+    HostScalar,
+    Variable,
+    View,
+    Whole,
+    evaluate,
+    variables_in,
+)
 from clgen.runtime.memory import OFFSET_BITS
 from torch_bridge.compat import private
 from torch_bridge.device import state, tensors
@@ -23,7 +35,8 @@ class Replay:
         self._device = state.device()
         self._blanks = [None] * len(commands.buffers)
         self._steps: list[Any] = []  # made at the first run, which never comes if the native front takes the list
-        self._has_preamble = bool(commands.allows_aliasing or commands.checks or commands.draws or commands.bumps)
+        self._has_preamble = bool(commands.checks or commands.draws or commands.bumps)
+        self._writes = commands.allows_aliasing is not None
         self._result_slot = commands.results.slot if type(commands.results) is Whole else None
         self._encoders: dict[Any, encoding.ListEncoder] = {}
 
@@ -32,7 +45,10 @@ class Replay:
 
         Gives NotImplemented, having done nothing, if the arguments overlap in a way that the list cannot serve.
         """
-        if self._has_preamble and not begin(self.commands, slots, addresses, numbers):
+        if self._has_preamble:
+            if not begin(self.commands, slots, addresses, numbers):
+                return NotImplemented
+        elif self._writes and not _allows(self.commands, addresses):
             return NotImplemented
         if not self._steps:
             self._steps = list(map(self._step, self.commands.commands))
@@ -44,8 +60,8 @@ class Replay:
                 addresses[slot] = made.data_ptr() if is_tensor else made.address
             if variables:
                 values = values.copy()
-                for at, pack, source in variables:
-                    values[at] = pack(numbers[source.index] if type(source) is Variable else evaluate(source, numbers))
+                for at, pack, read in variables:
+                    values[at] = pack(read(numbers))
             places = []
             for slot, offset in command.places:
                 places.append(addresses[slot] + offset)
@@ -81,7 +97,7 @@ class Replay:
         for at, (source, dtype) in enumerate(command.scalars):
             varies = any(variables_in(source))
             values.append(b"" if varies else dtype.pack(evaluate(source, ())))
-            variables += [(at, dtype.pack, source)] * varies
+            variables += [(at, dtype.pack, _reader(source))] * varies
         return command, [(slot, *self._maker(slot)) for slot in command.allocates], values, variables
 
     def _maker(self, slot: int) -> tuple[Callable[[], Any], bool]:
@@ -89,6 +105,16 @@ class Replay:
         if isinstance(buffer, int):
             return self._device.memory.allocator(buffer), False
         return tensors.factory(buffer.shape, buffer.strides, buffer.dtype), True
+
+
+def _reader(source: Any) -> Callable[[Sequence[Any]], Any]:
+    """`evaluate`, for a caller that asks about one source again and again."""
+    if type(source) is Variable:
+        return operator.itemgetter(source.index)
+    if type(source) is Computed and len(source.operands) == 1:
+        function, read = source.function, _reader(source.operands[0])
+        return lambda numbers: function(read(numbers))
+    return functools.partial(evaluate, source)
 
 
 def begin(commands: CommandList, arguments: Sequence[Tensor], addresses: Sequence[int], numbers: list[Any]) -> bool:
@@ -105,8 +131,11 @@ def begin(commands: CommandList, arguments: Sequence[Tensor], addresses: Sequenc
 
 
 def _allows(commands: CommandList, addresses: Sequence[int]) -> bool:
-    allows = commands.allows_aliasing
-    return not allows or len(set(map(_handle_of, addresses))) == len(addresses) or allows(tuple(addresses))
+    if not (allows := commands.allows_aliasing):
+        return True
+    if len(addresses) == 2:  # as most operators in place have, which a set would slow by a tenth
+        return addresses[0] >> OFFSET_BITS != addresses[1] >> OFFSET_BITS or allows(tuple(addresses))
+    return len(set(map(_handle_of, addresses))) == len(addresses) or allows(tuple(addresses))
 
 
 def pick(result: Any, slots: Sequence[Any], numbers: Sequence[Any]) -> Any:

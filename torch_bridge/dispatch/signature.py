@@ -25,6 +25,7 @@ RunTime = Mapping[Name, Callable[[Any], Hashable]]
 
 # Asking whether these are tensors or generators would take longer than all the rest of a scan.
 _OPTIONS = frozenset((type(None), str, torch.dtype, torch.device, torch.layout, torch.memory_format))
+_NO_TENSORS = _OPTIONS | NUMBERS | {list}
 _COMPLEXES = frozenset((torch.complex32, torch.complex64, torch.complex128))
 _LONG = 6  # from this length on, a list of tensors is recognised in one step
 _LOOKALIKES = 6  # torch's test also tells apart what no plan depends on, such as parameters from their gradients
@@ -52,17 +53,7 @@ def scan(
     """Adds to the four lists. `MetaArguments` visits the items in the same order."""
     for name, value in items:
         kind = type(value)
-        if kind in _OPTIONS:
-            key.append(value)
-        elif kind in NUMBERS:
-            if name in run_time:
-                key += kind, run_time[name](value)
-                numbers.append(value)
-            else:
-                key += kind, value if kind is int or kind is bool else repr(value)  # -0.0 is not 0.0
-        elif kind in PLAIN_TENSORS or (kind is not list and isinstance(value, Tensor)):
-            if kind not in PLAIN_TENSORS and private.is_torch_function_enabled():
-                raise Overridden
+        if kind in PLAIN_TENSORS or (kind not in _NO_TENSORS and _is_quiet_subclass(value)):
             if name in run_time and value.is_cpu and not value.dim():
                 numbers.append(number := value.item())
                 key += Scalar, value.dtype, run_time[name](number)
@@ -73,6 +64,14 @@ def scan(
                 key.append(value.is_conj())
             tensors.append(value)
             addresses.append(address)
+        elif kind in _OPTIONS:
+            key.append(value)
+        elif kind in NUMBERS:
+            if name in run_time:
+                key += kind, run_time[name](value)
+                numbers.append(value)
+            else:
+                key += kind, value if kind is int or kind is bool else repr(value)  # -0.0 is not 0.0
         elif kind is list or isinstance(value, (list, tuple)):
             if value and type(value[0]) is int and name not in run_time:
                 key.append(tuple(value))
@@ -84,6 +83,12 @@ def scan(
             numbers.append(value)
         else:
             key.append(value)
+
+
+def _is_quiet_subclass(value: Any) -> bool:
+    if (is_tensor := isinstance(value, Tensor)) and private.is_torch_function_enabled():
+        raise Overridden
+    return is_tensor
 
 
 def _scan_long(

@@ -82,7 +82,11 @@ class NativeQueue(queue.Queue):
         super().__init__(handle, info, pool, builder)
         self.encoder = encoding.PlanEncoder(builder, self.faults)
 
-    def _submit(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> None:
+    def launch(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> None:
+        if self.flags.is_watched or self.flags.holds or command.future:
+            super().launch(command, addresses, values)
+            self.hand_over()
+            return
         padded = b"".join([value.ljust(encoding.VALUE_BYTES, b"\0") for value in values])
         count = len(addresses)
         bad = front.launch(
