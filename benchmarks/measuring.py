@@ -53,6 +53,8 @@ def _configure_clgen(variant: str | None, is_crowded: bool) -> None:
         clgen.config.native = "0"
     if variant == "portable":
         clgen.config.matrix_units = "none"
+    if variant == "mma":
+        clgen.config.matrix_units = "mma"
     if variant == "untuned":
         shipped_results.FOLDER = clgen.config.database_path = Path(tempfile.gettempdir(), f"absent-{uuid.uuid4()}")
     importlib.import_module("torch_bridge")

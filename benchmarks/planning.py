@@ -23,6 +23,7 @@ CONTENDERS = {
     "python": Contender(variant="python"),
     "untuned": Contender(variant="untuned", modes=("float32",)),
     "portable": Contender(variant="portable", modes=("float32",)),
+    "mma": Contender(variant="mma"),
     "compiled": Contender(backend="clgen", modes=("float32", "bfloat16")),
 }
 

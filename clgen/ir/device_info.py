@@ -1,6 +1,6 @@
 """What a kernel family may know about a device: names and limits, as plain values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,11 @@ class DeviceInfo:
     matrix_unit: str = ""  # its key in `kernels.matrix_units.UNITS`, if the device has one that is to be used
     splits_float32: bool = True  # whether float32 products may run on them, at float32's precision
     cuts_long_loops: bool = False  # whether a work-item's loops end, silently, after a number of iterations
+    sub_groups: str = ""  # the vendor whose shuffles it has, if they are to be used
+
+    def portable(self) -> "DeviceInfo":
+        """Without what needs a vendor's instructions."""
+        return replace(self, matrix_unit="", sub_groups="")
 
     @property
     def favours_serial_work(self) -> bool:

@@ -27,17 +27,17 @@ def amd_unit(chip: str) -> str:
 def _nvidia(capability: int, compute_units: int) -> DeviceInfo:
     name, unit = f"sm_{capability}", nvidia_unit(capability)
     card = replace(_CARD, name=name, vendor="nvidia", architecture=f"nvidia-{name}", local_memory=49152)
-    return replace(card, compute_units=compute_units, matrix_unit=unit)
+    return replace(card, compute_units=compute_units, matrix_unit=unit, sub_groups=card.vendor)
 
 
 def _amd(chip: str, compute_units: int) -> DeviceInfo:
     card = replace(_CARD, name=chip, vendor="amd", architecture=f"amd-{chip}", max_group_size=256)
-    return replace(card, compute_units=compute_units, matrix_unit=amd_unit(chip))
+    return replace(card, compute_units=compute_units, matrix_unit=amd_unit(chip), sub_groups=card.vendor)
 
 
 def _intel(chip: str, compute_units: int, unit: str) -> DeviceInfo:
     card = replace(_CARD, name=chip, vendor="intel", has_float64=chip != "acm-g10")
-    return replace(card, compute_units=compute_units, matrix_unit=unit)
+    return replace(card, compute_units=compute_units, matrix_unit=unit, sub_groups=card.vendor)
 
 
 _CARDS = (

@@ -94,15 +94,15 @@ class Selection:
                 return self.build(device, settings, "default", self._answers.plan(settings, limits))
             except (BuildError, DeviceLimitError) as error:
                 if uses_matrix_units(settings):
-                    limits = replace(limits, matrix_unit="")
+                    limits = limits.portable()
                 elif isinstance(error, DeviceLimitError) and limits.max_group_size > 1:
                     limits = replace(limits, max_group_size=min(limits.max_group_size, 256) // 2)
                 else:
                     raise
 
     def build(self, device: Device, settings: Settings, origin: str, plan: Plan) -> Choice:
-        if uses_matrix_units(settings) and not passes_trial(device.info, self._problem, settings):
-            raise DeviceLimitError(f"the matrix units of {device.info.name} failed their trial")
+        if not passes_trial(device.info, self._problem, settings):
+            raise DeviceLimitError(f"such kernels failed their trial on {device.info.name}")
         device.builder.check(plan)
         return Choice(device, self._problem, plan, settings, origin)
 
@@ -128,7 +128,7 @@ class Selection:
         """Always in the same order, so that the substitute that the self-test has checked is the one that runs."""
         yield self._answers.default(device)
         problem = self._problem
-        space, portable = problem.space(device), replace(device, matrix_unit="")
+        space, portable = problem.space(device), device.portable()
         relatives = (
             portable,
             replace(portable, max_group_size=min(device.max_group_size, 64), float_vector_width=1),

@@ -1,7 +1,7 @@
-"""The trial that each kind of kernel on matrix units passes on a device, under its driver, before its first use.
+"""The trial that each kind of kernel with a vendor's instructions passes on a device before its first use.
 
-Most units have never run on a card of ours, and an update may change what a driver accepts. The trial runs in a child
-process, since a compiler may crash or hang. Its data are random, so any element in a wrong place shows.
+Most matrix units have never run on a card of ours, and an update may change what a driver accepts. The trial runs in
+a child process, since a compiler may crash or hang. Its data are random, so any element in a wrong place shows.
 """
 
 import hashlib
@@ -20,7 +20,9 @@ from clgen.ir.plan import Plan
 from clgen.kernels.attention import AttentionBackwardProblem, AttentionProblem
 from clgen.kernels.contract import Problem
 from clgen.kernels.gemm import GemmProblem
+from clgen.kernels.matrix_units import uses_matrix_units
 from clgen.kernels.space import Settings
+from clgen.kernels.sub_groups import uses_sub_groups
 from clgen.runtime import open_device
 from clgen.runtime.driver import disk_cache
 from clgen.selection.trial import Trial
@@ -43,7 +45,11 @@ class Service:
 
 
 def passes_trial(device: DeviceInfo, problem: Problem, settings: Settings) -> bool:
-    """Warns, once, if such kernels do not build or are wrong."""
+    """Warns, once, if such kernels do not build or are wrong. Portable ones need no trial."""
+    if uses_sub_groups(settings):
+        return _passes(device, "sub-groups", dtypes.float32, "", "")
+    if not uses_matrix_units(settings):
+        return True
     family = "attention" if problem.family == "attention" else "gemm"
     return _passes(device, family, problem.main_dtype, str(settings["algorithm"]), str(settings.get("arithmetic", "")))
 
@@ -73,9 +79,17 @@ def cases(
     return ((problem, problem.plan(settings, device)) for problem in problems)
 
 
+def _in_sub_groups(device: DeviceInfo) -> Iterator[tuple[Problem, Plan]]:
+    """Each result is summed over all the lanes."""
+    left, right, output = (Operand.dense(dtypes.float32, shape) for shape in ((9, 512), (512, 1), (9, 1)))
+    problem = GemmProblem(left, right, output)
+    knobs = {"group_size": 64, "depth_lanes": 64, "groups_per_unit": 0}
+    yield problem, problem.plan({"algorithm": "matrix_vector", "exchange": "sub_group", **knobs}, device)
+
+
 @cache
 def _passes(device: DeviceInfo, family: str, dtype: DType, algorithm: str, arithmetic: str) -> bool:
-    planned = list(cases(device, family, dtype, algorithm, arithmetic))
+    planned = list(cases(device, family, dtype, algorithm, arithmetic) if algorithm else _in_sub_groups(device))
     sources = [launch.source.text for _, plan in planned for launch in plan.launches]
     key = hashlib.sha256("\0".join([device.name, device.platform, device.driver, *sources]).encode()).hexdigest()
     if (fault := disk_cache.load_verdict(key)) is None:
@@ -83,7 +97,7 @@ def _passes(device: DeviceInfo, family: str, dtype: DType, algorithm: str, arith
         if is_final:
             disk_cache.store_verdict(key, fault)
     if fault:
-        message = f"The matrix units of {device.name} failed their trial for {family} in {dtype}, so slower, portable"
+        message = f"The instructions of {device.name} failed their trial for {family} in {dtype}, so slower, portable"
         warnings.warn(f"{message} kernels run: {fault}", RuntimeWarning, stacklevel=2)
     return not fault
 

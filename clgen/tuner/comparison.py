@@ -1,7 +1,7 @@
 """Times the settings in use beside a baseline: the portable kernel with its default settings."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median
 
 from clgen.errors import VerificationError
@@ -25,7 +25,7 @@ def compare(device_index: int, problems: Iterable[Problem]) -> Iterator[Comparis
     bench.open(device_index)
     for problem in problems:
         choice = engine.choose(device, problem)
-        baseline = engine.choose_default(device, problem, replace(device.info, matrix_unit=""))
+        baseline = engine.choose_default(device, problem, device.info.portable())
         contenders = [choice.settings, baseline.settings]
         bench.load(problem)
         for settings in contenders:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ALIGNMENT, Axis, ceil_div, count, dividing_width, next_power_of_two, previous_power_of_two
 from clgen.ir.symbolic import largest, smallest
+from clgen.kernels import sub_groups
 from clgen.kernels.norm.recipe import Recipe
 from clgen.kernels.sizing import SMALL
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
@@ -88,11 +89,12 @@ def space(recipe: Recipe, device: DeviceInfo) -> Space:
     group_sizes = tuple(dict.fromkeys((1, *powers_of_two(32, largest))))
     knobs = {"group_size": group_sizes, "items_per_thread": (1, 2, 4, 8, 16), "vector_width": (1, 2, 4, 8)}
     can_reside = recipe.statistic is not None and recipe.row_length > 0
-    return Space(
+    grids = (
         Grid({"algorithm": ("resident",) if can_reside else (), **knobs}, allows),
         Grid({"algorithm": ("streamed",), **knobs, "groups_per_unit": (1, 2, 4, 6, 8, 16)}, allows),
         Grid({"algorithm": ("generic",), **knobs, "items_per_thread": (2,), "vector_width": (1,)}, allows),
     )
+    return Space(*sub_groups.with_variants(grids, device, "resident", "streamed"))
 
 
 def default(recipe: Recipe, device: DeviceInfo) -> Settings:

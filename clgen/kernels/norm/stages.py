@@ -8,6 +8,7 @@ from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, generate
 from clgen.ir.layout import ceil_div, count, next_power_of_two
 from clgen.ir.plan import Launch
+from clgen.kernels import sub_groups
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.norm import terms
 from clgen.kernels.norm.recipe import Recipe
@@ -36,6 +37,7 @@ class Planner:
         if not recipe.row_count or not (recipe.row_length or recipe.row_results):
             return
         planned = schedule(recipe, settings, self._device)
+        self._exchange = sub_groups.context(settings, self._device, [recipe.dtype])
         if settings["algorithm"] == "resident":
             self._launch("resident", recipe, planned)
         elif planned.parts == 1 or not recipe.statistic:
@@ -80,7 +82,8 @@ class Planner:
             recipe = replace(recipe, row_results={}, element_results={})
         stage = Stage(kernel, recipe, planned, source, target)
         groups = planned.row_groups * planned.parts
-        self.launches.append(kernel.launch(f"norm/{algorithm}.mako", groups, planned.group_size, stage=stage))
+        launch = kernel.launch(f"norm/{algorithm}.mako", groups, planned.group_size, stage=stage, **self._exchange)
+        self.launches.append(launch)
 
 
 class Stage:

@@ -5,6 +5,7 @@ from typing import Any
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ALIGNMENT, ceil_div
 from clgen.ir.plan import Plan
+from clgen.kernels import sub_groups
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results, tiles
 from clgen.kernels.product.contraction import Contraction
@@ -40,7 +41,8 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
         "depth_lanes": powers_of_two(1, 256),
         "groups_per_unit": (0, 2, 8),
     }
-    return [Grid(knobs, lambda settings: int(settings["depth_lanes"]) <= int(settings["group_size"]))]
+    grid = Grid(knobs, lambda settings: int(settings["depth_lanes"]) <= int(settings["group_size"]))
+    return sub_groups.with_variants([grid], device, "matrix_vector")
 
 
 def default(product: Contraction, device: DeviceInfo) -> Settings | None:
@@ -96,6 +98,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "depth_lanes": depth_lanes,
             "in_flight": _LOADS_IN_FLIGHT,
             "multiply_add": results.multiply_add,
+            **sub_groups.context(settings, device, [product.accumulator]),
         }
 
     return tiles.plan("matrix_vector", product, tile, 1, device, context_of)

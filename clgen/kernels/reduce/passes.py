@@ -10,7 +10,7 @@ from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, walk
 from clgen.ir.layout import Axis, Operand, Shape, ceil_div, count, dense_strides
 from clgen.ir.plan import Launch, Plan
-from clgen.kernels import counters
+from clgen.kernels import counters, sub_groups
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.reduce.reducers import Accumulator
 from clgen.kernels.reduce.schedule import CHAIN, Loops, Schedule, schedule
@@ -165,4 +165,5 @@ def _launch(problem: Reduction, current: Pass, shares: Schedule, following: Pass
         results=results,
         items=int(settings["items_per_thread"]),
         chain=CHAIN,
+        **sub_groups.context(settings, device, problem.accumulator.fields),
     )

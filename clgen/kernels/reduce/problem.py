@@ -28,7 +28,7 @@ from clgen.ir.layout import (
     reduced_shape,
 )
 from clgen.ir.plan import Plan
-from clgen.kernels import counters
+from clgen.kernels import counters, sub_groups
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.reduce import passes
 from clgen.kernels.reduce.reducers import WITH_INDEX, Accumulator, results_of
@@ -194,7 +194,8 @@ class ReduceProblem(Problem):
         parts: list[tuple[Any, Any]] = [(cooperative, specialized), (serial, specialized)]
         if math.prod(self.shape) < SMALL:
             parts += [(cooperative, generic), (serial, generic)]
-        return Space(*(Grid({**team, **loads, "groups_per_unit": (0, 4, 8, 16, 32)}, fits) for team, loads in parts))
+        grids = (Grid({**team, **loads, "groups_per_unit": (0, 4, 8, 16, 32)}, fits) for team, loads in parts)
+        return Space(*sub_groups.with_variants(grids, device, "cooperative"))
 
     def default(self, device: DeviceInfo) -> Settings:
         small, budget = math.prod(self.shape) < SMALL, self._most_lanes()

@@ -54,11 +54,11 @@ def _visible_devices() -> list[Found]:
 
 
 def _as_configured(info: DeviceInfo, index: int) -> DeviceInfo:
-    unit = "" if config.matrix_units == "none" else info.matrix_unit
-    if (config.matrix_units, unit) == ("mma", "hopper"):
-        unit = "mma"
-    splits = config.matrix_units in ("all", "mma")
-    return dataclasses.replace(info, index=index, matrix_unit=unit, splits_float32=splits)
+    if config.matrix_units == "none":
+        info = info.portable()
+    elif (config.matrix_units, info.matrix_unit) == ("mma", "hopper"):
+        info = dataclasses.replace(info, matrix_unit="mma")
+    return dataclasses.replace(info, index=index, splits_float32=config.matrix_units in ("all", "mma"))
 
 
 @functools.cache
@@ -119,4 +119,5 @@ def _describe(device: cl.Device) -> DeviceInfo:
         pins_group_size=quirks.pins_group_size(device),
         matrix_unit=quirks.matrix_unit(device),
         cuts_long_loops=quirks.cuts_long_loops(device),
+        sub_groups=quirks.sub_groups(device),
     )

@@ -1,5 +1,6 @@
 """Where drivers differ from the specification or from each other, each with its reason."""
 
+import ctypes
 import platform
 import re
 
@@ -7,6 +8,7 @@ import pyopencl as cl
 
 from clgen.ir import targets
 from clgen.ir.device_info import DeviceInfo
+from clgen.runtime.driver import handles
 
 _VENDOR_PATTERNS = {
     "nvidia": r"nvidia",
@@ -20,6 +22,7 @@ _POCL = "Portable Computing Language"
 _WITHOUT_TENSOR_CORES = re.compile(
     r"\b(GTX|MX ?\d+|T\d{3,4})\b"
 )  # Turing cards that run `mma.sync` slowly without them
+_SUB_GROUP_SIZES_INTEL = 0x4108
 _SOURCE_OPTION = re.compile(r"/\* clgen_build_option (-cl-[\w-]+) \*/")
 
 
@@ -61,16 +64,32 @@ def float_vector_width(device: cl.Device) -> int:
 
 
 def matrix_unit(device: cl.Device) -> str:
-    """Only the makers' own drivers take inline PTX and AMD's builtins."""
-    maker, _, chip = architecture(device).partition("-")
-    if maker == "nvidia" and device.platform.name.startswith("NVIDIA"):
+    maker, chip = _own_driver(device), architecture(device).partition("-")[2]
+    if maker == "nvidia":
         return "" if _WITHOUT_TENSOR_CORES.search(device.name) else targets.nvidia_unit(int(chip.removeprefix("sm_")))
-    if maker == "amd" and device.platform.name.startswith("AMD"):
+    if maker == "amd":
         return targets.amd_unit(chip)
     if "cl_intel_subgroup_matrix_multiply_accumulate" in device.extensions.split():
-        sizes = _extension_value(device, "cl_intel_required_subgroup_size", "SUB_GROUP_SIZES_INTEL")
-        return {8: "dpas8", 16: "dpas16"}.get(min(sizes), "") if isinstance(sizes, list) and sizes else ""
+        return {8: "dpas8", 16: "dpas16"}.get(min(_intel_sub_group_sizes(device), default=0), "")
     return ""
+
+
+def sub_groups(device: cl.Device) -> str:
+    has_intels = "cl_intel_subgroups" in device.extensions.split() and device.platform.name.startswith("Intel")
+    return _own_driver(device) or ("intel" if has_intels and 16 in _intel_sub_group_sizes(device) else "")
+
+
+def _own_driver(device: cl.Device) -> str:
+    """Only the makers' own drivers take inline PTX and AMD's builtins."""
+    maker = architecture(device).partition("-")[0]
+    return maker if maker in ("nvidia", "amd") and device.platform.name.startswith(maker.upper()) else ""
+
+
+def _intel_sub_group_sizes(device: cl.Device) -> list[int]:
+    """pyopencl does not know this query. A driver that refuses it leaves the zeros."""
+    sizes, query = (ctypes.c_size_t * 16)(), ctypes.CFUNCTYPE(ctypes.c_int32)(handles.address_of("clGetDeviceInfo"))
+    query(ctypes.c_void_p(device.int_ptr), _SUB_GROUP_SIZES_INTEL, ctypes.c_size_t(ctypes.sizeof(sizes)), sizes, None)
+    return [size for size in sizes if size]
 
 
 def pins_group_size(device: cl.Device) -> bool:

@@ -106,7 +106,9 @@ ${stage.dtype.c_type} ${total.name}[${stage.width}] = {${", ".join([stage.dtype.
 
 ## Merges the arrays `names` over the team, eight members at a step, and leaves the result with every member.
 <%def name="exchange(names, merged)">
-% if group_size > 1:
+% if sub_group > 1:
+${exchange_in_sub_groups(names, merged)}
+% elif group_size > 1:
   % for name in names:
 __local ${stage.dtype.c_type} ${name}_shared[${stage.rows}][${group_size}];
 ${each("lane", stage.rows)} ${name}_shared[lane][thread] = ${name}[lane];
@@ -134,6 +136,42 @@ barrier(CLK_LOCAL_MEM_FENCE);
   % for name in names:
 ${each("lane", stage.rows)} ${name}[lane] = ${name}_shared[lane][thread - member * member_step];
   % endfor
+% endif
+</%def>
+
+## The members within a sub-group merge in registers. Each then takes the first one's result, so that all round alike.
+<%def name="exchange_in_sub_groups(names, merged)">
+<% c_type, targets = stage.dtype.c_type, [f"{name}[lane]" for name in names] %>
+for (int bit = member_step; bit < min(team * member_step, ${sub_group}); bit *= 2) {
+  ${each("lane", stage.rows)} {
+  % for index, name in enumerate(names):
+    const ${c_type} other${index} = clgen_swap_${c_type}(${name}[lane], bit);
+  % endfor
+    ${stage.assign(targets, merged)}
+  }
+}
+% if not stage.schedule.interleaved and stage.schedule.team <= sub_group:
+  % for name in names:
+${each("lane", stage.rows)} ${name}[lane] = clgen_swap_${c_type}(${name}[lane], member);
+  % endfor
+% else:
+  % for name in names:
+__local ${c_type} ${name}_shared[${stage.rows}][${group_size}];
+${each("lane", stage.rows)} ${name}_shared[lane][thread] = ${name}[lane];
+  % endfor
+barrier(CLK_LOCAL_MEM_FENCE);
+${each("lane", stage.rows)} {
+  const int leader = thread - member * member_step, step = max(member_step, ${sub_group});
+  % for name in names:
+  ${name}[lane] = ${name}_shared[lane][leader];
+  % endfor
+  for (int distance = step; distance < team * member_step; distance += step) {
+  % for index, name in enumerate(names):
+    const ${c_type} other${index} = ${name}_shared[lane][leader + distance];
+  % endfor
+    ${stage.assign(targets, merged)}
+  }
+}
 % endif
 </%def>
 

@@ -6,8 +6,11 @@
   outer_lanes = group_size // depth_lanes
   outer_width, depth_width = (1, width) if along_depth else (width, 1)
   kept = count * outer_width
+  lane_step = 1 if along_depth else outer_lanes
+  near = min(max(sub_group // lane_step, 1), depth_lanes)  # those of a result that lie in one sub-group
+  parts = depth_lanes // near
 %>
-__local ${dtype.c_type} exchange[${kept * outer_lanes}][${depth_lanes}];
+__local ${dtype.c_type} exchange[${kept * outer_lanes}][${parts}];
 const int item = get_local_id(0);
 const int outer_lane = item ${f"/ {depth_lanes}" if along_depth else f"% {outer_lanes}"};
 const int depth_lane = item ${f"% {depth_lanes}" if along_depth else f"/ {outer_lanes}"};
@@ -47,7 +50,13 @@ for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_en
 % for which in range(count):
 <% lanes = vectors.lanes(f"sums[{which}]", width) %>\
   % for lane, total in enumerate([" + ".join(lanes)] if along_depth else lanes):
-exchange[(${which * outer_lanes} + outer_lane) * ${outer_width} + ${lane}][depth_lane] = ${total};
+{
+  ${dtype.c_type} sum = ${total};
+    % for bit in range(near.bit_length() - 1):
+  sum += clgen_swap_${dtype.c_type}(sum, ${lane_step << bit});
+    % endfor
+  if (depth_lane % ${near} == 0) exchange[(${which * outer_lanes} + outer_lane) * ${outer_width} + ${lane}][depth_lane / ${near}] = sum;
+}
   % endfor
 % endfor
 barrier(CLK_LOCAL_MEM_FENCE);
@@ -57,7 +66,7 @@ for (int result = item; result < ${kept * outer_lanes}; result += ${group_size})
   if (${side} >= ${side}_count) continue;
   ${dtype.c_type} sum = ${dtype.zero};
   /* Neighbours start at different lanes, and so in different banks. */
-  for (int lane = 0; lane < ${depth_lanes}; lane++) sum += exchange[result][(lane + item) % ${depth_lanes}];
+  for (int lane = 0; lane < ${parts}; lane++) sum += exchange[result][(lane + item) % ${parts}];
   ${rows.locate("row")}
   ${columns.locate("column")}
   ${results.write(["sum"], tiles, rows, columns)}

@@ -77,6 +77,17 @@ for (index_t at = step_count * ${width} + member; has_work && split == 0 && at <
 
 /* The upper half of the team hands its states to the lower half, until one member is left. */
 for (int reach = team_size >> 1; reach > 0; reach >>= 1) {
+% if sub_group > 1:
+  if (reach << member_shift < ${sub_group}) {
+    ${each("lane", results)} {
+  % for field, dtype in enumerate(accumulator.fields):
+      const ${dtype.c_type} other${field} = clgen_swap_${dtype.c_type}(total${field}[lane], reach << member_shift);
+  % endfor
+      ${state.absorb("total{}[lane]", "other{}")}
+    }
+    continue;
+  }
+% endif
   if (member >= reach && member < 2 * reach) {
     ${each("lane", results)} {
       ${state.copy("shared{}[lane][own]", "total{}[lane]")}\
