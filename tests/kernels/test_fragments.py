@@ -22,7 +22,7 @@ from clgen.selection import engine, matrix_trial
 from clgen.selection.trial import Trial
 from tests.kernels.test_matrix_units import gemm, problems
 from tests.portability import catalog
-from tests.portability.stand_ins import with_stand_in, with_stand_ins
+from tests.portability.stand_ins import CAN_TAKE_TURNS, with_stand_in, with_stand_ins
 
 sweep = pytest.mark.sweep
 DTYPES = {"f16": dtypes.float16, "bf16": dtypes.bfloat16, "i8": dtypes.int8, "tf32": dtypes.float32}
@@ -38,14 +38,16 @@ class Chip:
         self.unit = matrix_units.unit_of(self.info)
         if name == "own" and not self.unit:
             pytest.skip("the device has no matrix units")
-        if name != "own" and device.info.platform != "Portable Computing Language":
-            pytest.skip("the stand-ins are for PoCL and Oclgrind")
+        if name != "own" and not (
+            CAN_TAKE_TURNS and device.info.platform.startswith("Portable") and device.info.is_cpu
+        ):
+            pytest.skip("the stand-ins run as coroutines, which takes PoCL on x86-64 Linux")
 
     def prepare(self, problem, settings=None):
         settings = settings or problem.default(self.info)
         assert uses_matrix_units(settings) and settings in problem.space(self.info), settings
         plan = problem.plan(settings, self.info)
-        return self.device.prepare(plan if self.name == "own" else with_stand_ins(plan, self.name))
+        return self.device.prepare(plan if self.name == "own" else with_stand_ins(plan, self.name, in_turns=True))
 
     def check(self, problem, settings=None, sample=None):
         fault = Trial(self.device, problem, sample).check(self.prepare(problem, settings))
@@ -179,7 +181,9 @@ def stood_in(device, monkeypatch, tmp_path):
     matrix_trial._passes.cache_clear()
 
     def as_chip(name):
-        monkeypatch.setattr(KernelBuilder, "launch", lambda *a, **k: with_stand_in(launch(*a, **k), name))
+        monkeypatch.setattr(
+            KernelBuilder, "launch", lambda *a, **k: with_stand_in(launch(*a, **k), name, in_turns=True)
+        )
         return Device(replace(device.info, type="gpu", matrix_unit=Chip(device, name).info.matrix_unit), device.handle)
 
     yield as_chip

@@ -1,13 +1,16 @@
 /* After the PTX manual, AMD's matrix instruction calculator, and cl_intel_subgroup_matrix_multiply_accumulate. */
 #define WORDS 16
 #define ITEM ((uint)get_local_id(0))
+#ifndef WARP_BARRIER
+#define WARP_BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#endif
 enum { F16, BF16, TF32, S8 };
 
 /* Shows every lane this one's two operands, at words 0 and 8. Gives the registers of its warp's first lane. */
 __local uint *share(__local uint *registers, uint lanes, uint8 first, uint8 second) {
-  barrier(CLK_LOCAL_MEM_FENCE);
+  WARP_BARRIER();
   vstore16((uint16)(first, second), ITEM, registers);
-  barrier(CLK_LOCAL_MEM_FENCE);
+  WARP_BARRIER();
   return registers + ITEM / lanes * lanes * WORDS;
 }
 #define PAD1(words) (uint8)((uint)(words))
