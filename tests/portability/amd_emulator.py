@@ -1,7 +1,7 @@
 """Runs a plan as AMD's machine code on tinygrad's emulator. TEST_TINYGRAD names a checkout of its commit a9069c17.
 
 tinygrad's packages on PyPI leave the emulator out. It cannot see races, since waves take turns between barriers,
-nor reads of local memory that was never written, nor a gfx11 WMMA whose lanes 16-31 fail to repeat lanes 0-15.
+nor a missing wait, since every instruction ends at once. amd_corrections.py has the emulator's own faults.
 
 The emulator lives in a process of its own: a kernel's stray address is a real one, and the checkout's package `test`
 would shadow Python's. That process is kept between calls, because it compiles each kind of instruction at first sight.
@@ -29,11 +29,12 @@ from elftools.elf.elffile import ELFFile
 from clgen.ir.plan import Constant, FaultFlag, Plan, Pointer, Scalar
 from clgen.kernels.contract import Problem
 from clgen.selection.trial import GUARD_BYTES, POISON, Trial
-from tests.portability import compilers
+from tests.portability import amd_corrections, compilers
 
 INSTRUCTION_SETS = {"gfx11": "rdna3", "gfx12": "rdna4", "gfx90a": "cdna", "gfx94": "cdna"}
 OPTIONS = ("-mcumode",)  # or a barrier brings a cache invalidation that the emulator cannot decode
 PAGE = 4096
+LOCAL_BYTES = 65536
 MAP_NORESERVE = 0x4000  # Linux's; Python names it only from 3.13
 LOCAL_GRANULE, LOCAL_SIZE_BIT = 512, 15  # how the register COMPUTE_PGM_RSRC2 states the size of local memory
 
@@ -53,7 +54,7 @@ def fault_on_emulator(chip: str, problem: Problem, plan: Plan) -> str | None:
         raise ValueError(f"The emulator does not know the chip {chip}")
     sources = {launch.source for launch in plan.launches}
     binaries = {source: compilers.amd_code_object(chip, source.text, OPTIONS) for source in sources}
-    request, worker = cloudpickle.dumps((instruction_set, problem, plan, binaries)), _worker()
+    request, worker = cloudpickle.dumps((chip, instruction_set, problem, plan, binaries)), _worker()
     try:
         worker.stdin.write(request)
         worker.stdin.flush()
@@ -90,13 +91,16 @@ def _serve():
         request = pickle.load(sys.stdin.buffer)
         try:
             answer = {"fault": _check(*request)}
+        except amd_corrections.KernelFault as fault:
+            answer = {"fault": str(fault)}
         except Exception:
             answer = {"error": traceback.format_exc()}
         pickle.dump(answer, answers)
         answers.flush()
 
 
-def _check(instruction_set, problem, plan, binaries):
+def _check(chip, instruction_set, problem, plan, binaries):
+    _emulator().chip = chip
     kernels = {source: Kernel(binary, instruction_set) for source, binary in binaries.items()}
     executable = EmulatedExecutable(plan, kernels)
     fault = Trial(HostMemory(), problem).check(executable)
@@ -170,7 +174,7 @@ class Kernel:
         arguments, packet = self._argument_block(values, groups, sizes), _aligned(64)
         grid = (count * size for count, size in zip(groups, sizes, strict=True))
         struct.pack_into("<2xH3H2x3III", packet, 0, 3, *sizes, *grid, self._private_bytes, self._local_bytes)
-        _emulator()(
+        _emulator().run_asm(
             self._image.ctypes.data + self._entry,
             self._image.size - self._entry,
             *groups,
@@ -219,7 +223,7 @@ def _emulator():
     from test.mockgpu.amd import emu
 
     room = mmap.mmap(-1, 3 << 32, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
-    plain_buffer, local_is_next = emu.Buffer, False
+    plain_buffer, plain_wave, local_is_next = emu.Buffer, emu._init_wave, False
 
     def buffer(device, size, dtype, options=None):
         nonlocal local_is_next
@@ -228,8 +232,17 @@ def _emulator():
         local_is_next = size == 1 << 40  # a launch makes its view of all host memory, and then its local memory
         return plain_buffer(device, size, dtype, options=options)
 
-    emu.Buffer = buffer
-    return emu.run_asm
+    def begin_wave(code, first_item, *others):
+        """A card leaves in registers and local memory whatever was there, where the emulator has zeros."""
+        wave = plain_wave(code, first_item, *others)
+        np.asarray(wave._vgpr_mv)[wave.wave_size :].view(np.uint8).fill(POISON)  # v0 has the work-item's number
+        if not first_item:
+            room[1 << 32 : (1 << 32) + LOCAL_BYTES] = bytes([POISON]) * LOCAL_BYTES
+        return wave
+
+    emu.Buffer, emu._init_wave = buffer, begin_wave
+    amd_corrections.correct(emu)
+    return emu
 
 
 if __name__ == "__main__":
