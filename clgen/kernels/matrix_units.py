@@ -117,7 +117,7 @@ UNITS = {
         _USUAL_RATES,
         most_held=168,
     ),
-    "wmma_gfx12": Unit("amd_wmma", 32, 16, 16, _HALF_ROW, _HALF_ROW, _HALF_ROW, _USUAL_RATES),
+    "wmma_gfx12": Unit("amd_wmma", 32, 16, 16, _HALF_ROW, _HALF_ROW, _HALF_ROW, _USUAL_RATES, most_held=160),
     "mfma": Unit("amd_mfma", 64, 16, 16, _QUARTER_ROW, _QUARTER_ROW, _QUARTER_ROW, _USUAL_RATES),
     "packed_dots": Unit(
         "amd_dots",

@@ -80,6 +80,9 @@ def _for_amd(chip, text, options):
         _number(rf"\.{name}: +(\d+)", finished.stdout)
         for name in ("vgpr_count", "vgpr_spill_count", "private_segment_fixed_size", "group_segment_fixed_size")
     )
+    # A frame can outlive the spills that it was made for, once scalar registers have found room in lanes of vectors.
+    if not re.search(r"^\s+(scratch|buffer|flat)_(load|store)", finished.stdout, re.MULTILINE):
+        scratch = 0
     # CDNA spills into its accumulation registers first, which takes no scratch memory.
     return Compiled(finished.stdout, registers, max(scratch, 4 * spills), local, finished.stderr)
 

@@ -37,7 +37,12 @@ _FAVOURITES = {
         _MEDIUM._replace(share=1.0),
         _SMALL,
     ),
-    "amd_wmma": (_EIGHT_WARPS._replace(has_room=False), _Favourite((4, 2, 32, 32, 64), 3, 0.7), _SMALL),
+    # With steps of 64 bytes, RDNA 3 spills the largest tile when it transposes two factors of bytes.
+    "amd_wmma": (
+        _Favourite((2, 4, 64, 32, 32), 2, 0.9, has_room=False),
+        _Favourite((4, 2, 32, 32, 64), 3, 0.7),
+        _SMALL,
+    ),
     "amd_mfma": (_Favourite((2, 2, 64, 64, 64), 2, 1.0), _MEDIUM, _SMALL),
     "amd_dots": (_Favourite((2, 4, 64, 32, 64), 2, 1.0), _Favourite((2, 4, 32, 16, 64), 4, 0.7)),
     "intel": (
