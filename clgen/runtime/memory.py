@@ -172,8 +172,9 @@ class _FreeList:
 class _Lease(weakref.ref[Allocation]):
     """Its callback is a list's `append`. Until it has a `home`, it stands for no memory."""
 
-    home: _FreeList | None = None
-    address = 0
+    __slots__ = ("address", "home")
+    home: _FreeList
+    address: int
 
 
 class MemoryPool(Memory):
@@ -266,10 +267,13 @@ class MemoryPool(Memory):
                 return
             lease = ended[-1]
             del ended[-1]
-            if home := lease.home:
-                self._books.allocated -= home.size
-                home.last_used = self._last_handle
-                home.addresses.append(lease.address)
+            try:
+                home = lease.home
+            except AttributeError:
+                continue
+            self._books.allocated -= home.size
+            home.last_used = self._last_handle
+            home.addresses.append(lease.address)
 
     def _grow(self, nbytes: int, homes: list[_FreeList]) -> None:
         forking.enter_driver()

@@ -27,6 +27,7 @@ from clgen.runtime.profiling import Listener, Marker, Timer, TracedTransfer
 
 COMMANDS_PER_FLUSH = 16  # some drivers start nothing until they are flushed
 FLUSHES_AHEAD = 64
+FLUSHES_PER_CHECKPOINT = 8  # each takes an event, which costs as much as a launch
 MOST_HELD = 4096  # a program that never waits for a result must still get its work done
 
 _LARGEST_STAGED_WRITE = 4 << 20  # above this, a private copy costs more than waiting does
@@ -72,6 +73,7 @@ class Queue:
         self._listeners: dict[object, Listener] = {}
         self._observers: dict[object, Observer] = {}
         self._until_flush = COMMANDS_PER_FLUSH  # threads may lose each other's updates, which only delays a flush
+        self._flushes = 0
         self._checkpoints: deque[cl.Event] = deque()
         self._last_marker: cl.Event | None = None
         # The event of a write owns the host's copy, and waits when it is dropped: keep it until it is complete.
@@ -126,7 +128,7 @@ class Queue:
                 if self._held and self._held[0] is first:
                     del self._held[0]
                 if self._until_flush <= 0:
-                    self._checkpoint()
+                    self._flush()
 
     @reports_driver_errors
     def time(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> float:
@@ -173,7 +175,7 @@ class Queue:
         self.settle()
         self.flags.has_new_work = False
         event = self._last_marker = cl.enqueue_marker(self.handle)
-        self._checkpoint(event)
+        self._flush()
         return Marker(self.timer.stamp(self.handle, event), self.timer) if timed else Marker(event)
 
     def is_idle(self) -> bool:
@@ -306,20 +308,25 @@ class Queue:
     def launch_error(self, code: int, kernel: str, operator: str) -> ClgenError:
         return driver_error(code, f"{self._info.name} could not launch {kernel}" + f" for {operator}" * bool(operator))
 
-    def _count(self, event: cl.Event) -> None:
+    def _count(self) -> None:
         self.flags.has_new_work = True
         self._until_flush -= 1
         if self._until_flush <= 0:
-            self._checkpoint(event)
+            self._flush()
 
     @reports_driver_errors
-    def _checkpoint(self, event: cl.Event | None = None) -> None:
-        """Submits the commands so far, of which `event` is the last, and waits if the device is far behind."""
-        self._until_flush, event = COMMANDS_PER_FLUSH, event or cl.enqueue_marker(self.handle)
+    def _flush(self) -> None:
+        """Submits the commands so far, and waits if the device is far behind."""
+        self._until_flush, self._flushes = COMMANDS_PER_FLUSH, self._flushes + 1
+        if self._flushes % FLUSHES_PER_CHECKPOINT != 1:
+            self.handle.flush()
+            return
+        event = cl.enqueue_marker(self.handle)
         self.handle.flush()
         with self._lock:
             self._checkpoints.append(event)
-            oldest = self._checkpoints.popleft() if len(self._checkpoints) > FLUSHES_AHEAD else None
+            is_ahead = len(self._checkpoints) * FLUSHES_PER_CHECKPOINT > FLUSHES_AHEAD
+            oldest = self._checkpoints.popleft() if is_ahead else None
         if oldest is not None:
             oldest.wait()
 
@@ -344,14 +351,15 @@ class Queue:
             self._drop_staged()
             self._staged_bytes += data.nbytes
             self._staged.append((event, data.nbytes))
-        self._count(event)
+        self._count()
 
     def _read(self, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
         self.flags.has_new_work = False
         _cl._enqueue_read_buffer(self.handle, buffer, data, offset, None, True)
 
     def _copy(self, *arguments: Any) -> None:
-        self._count(_cl._enqueue_copy_buffer(self.handle, *arguments))
+        _cl._enqueue_copy_buffer(self.handle, *arguments)
+        self._count()
 
     def _drop_staged(self) -> None:
         while self._staged:

@@ -238,6 +238,22 @@ def test_a_dispatch_mode_sees_the_calls_that_it_sees_on_the_cpu(front):
 
 
 @children.test("python", "native")
+def test_a_warm_graph_saves_views_and_draws_for_its_backward_pass(front):
+    def attend(x, weight, dropout):
+        query, key, value = (x @ weight).view(2, 8, 3, 2, 4).permute(2, 0, 3, 1, 4)
+        return functional.scaled_dot_product_attention(query, key, value, dropout_p=dropout).square().sum()
+
+    x, weight = randn(2, 8, 6).to("ocl"), randn(6, 24).to("ocl").requires_grad_()
+    compiled = torch.compile(attend, backend="clgen", dynamic=False)
+    for dropout in (0.0, 0.0, 0.0, 0.3, 0.3, 0.3):
+        gradients = []
+        for function in (attend, compiled):
+            torch.manual_seed(0)
+            gradients += torch.autograd.grad(function(x, weight, dropout), weight)
+        torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+@children.test("python", "native")
 def test_numbers_beyond_int64_keep_their_value(front):
     for number in (5, 2**63 - 2, 2**63 + 5, 2**64 - 1) * 3:
         assert torch.empty(1, dtype=torch.uint64, device="ocl").fill_(number).item() == number

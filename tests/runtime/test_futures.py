@@ -100,7 +100,7 @@ def test_an_interrupt_while_the_device_catches_up_repeats_no_launch(device):
     postponed(device, scale_plan(COUNT))([x.address, x.address], [2])
     device.queue._until_flush = 1
     with (
-        mock.patch.object(device.queue, "_checkpoint", side_effect=KeyboardInterrupt),
+        mock.patch.object(device.queue, "_flush", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         device.synchronize()

@@ -14,6 +14,7 @@ from clgen.runtime.commands import (
     CommandList,
     Computed,
     HostScalar,
+    Place,
     Variable,
     View,
     Whole,
@@ -33,6 +34,7 @@ class Replay:
     def __init__(self, commands: CommandList) -> None:
         self.commands, self.weight = commands, 1 + len(commands.commands) // 8
         self._device = state.device()
+        self._launch = self._device.queue.launch
         self._blanks = [None] * len(commands.buffers)
         self._steps: list[Any] = []  # made at the first run, which never comes if the native front takes the list
         self._has_preamble = bool(commands.checks or commands.draws or commands.bumps)
@@ -54,7 +56,7 @@ class Replay:
             self._steps = list(map(self._step, self.commands.commands))
         slots += self._blanks
         addresses += self._blanks
-        for command, makers, values, variables in self._steps:
+        for command, makers, values, variables, locate in self._steps:
             for slot, make, is_tensor in makers:
                 made = slots[slot] = make()
                 addresses[slot] = made.data_ptr() if is_tensor else made.address
@@ -62,10 +64,7 @@ class Replay:
                 values = values.copy()
                 for at, pack, read in variables:
                     values[at] = pack(read(numbers))
-            places = []
-            for slot, offset in command.places:
-                places.append(addresses[slot] + offset)
-            self._device.queue.launch(command, places, values)
+            self._launch(command, locate(addresses), values)
             for slot in command.frees:
                 slots[slot] = None
         return pick(self.commands.results, slots, numbers) if self._result_slot is None else slots[self._result_slot]
@@ -91,20 +90,28 @@ class Replay:
         except encoding.NotEncodable:
             return None
 
-    def _step(self, command: Command) -> tuple[Command, list[Any], list[bytes], list[Any]]:
-        """What makes its buffers, its packed scalars, and how to pack those of them that vary."""
+    def _step(self, command: Command) -> tuple[Any, ...]:
+        """What makes its buffers, its packed scalars, how to pack those of them that vary, and how to find its places."""
         values, variables = [], []
         for at, (source, dtype) in enumerate(command.scalars):
             varies = any(variables_in(source))
             values.append(b"" if varies else dtype.pack(evaluate(source, ())))
             variables += [(at, dtype.pack, _reader(source))] * varies
-        return command, [(slot, *self._maker(slot)) for slot in command.allocates], values, variables
+        makers = [(slot, *self._maker(slot)) for slot in command.allocates]
+        return command, makers, values, variables, _locator(command.places)
 
     def _maker(self, slot: int) -> tuple[Callable[[], Any], bool]:
         buffer = self.commands.buffers[slot - self.commands.argument_count]
         if isinstance(buffer, int):
             return self._device.memory.allocator(buffer), False
         return tensors.factory(buffer.shape, buffer.strides, buffer.dtype), True
+
+
+def _locator(places: Sequence[Place]) -> Callable[[Sequence[int]], Sequence[int]]:
+    """Gives their addresses, from those of the slots."""
+    if len(places) > 1 and not any(offset for _, offset in places):
+        return operator.itemgetter(*(slot for slot, _ in places))  # type: ignore[return-value]
+    return lambda addresses: [addresses[slot] + offset for slot, offset in places]
 
 
 def _reader(source: Any) -> Callable[[Sequence[Any]], Any]:

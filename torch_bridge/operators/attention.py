@@ -52,7 +52,9 @@ def fused_attention(
 def _backward_otherwise(*arguments: Any, scale: float | None = None, differentiable: bool = False) -> Any:
     gradient, query, key, value, mask, wanted, *_, dropout_p, is_causal, seed, offset = arguments
     if not (differentiable or wanted[3]):
-        return NotImplemented
+        # Before 2.13, torch traces this operator by running it, with every tensor on the device.
+        is_on_host = seed.is_cpu and offset.is_cpu
+        return NotImplemented if is_on_host else BACKWARD(*arguments[:-2], seed.cpu(), offset.cpu(), scale=scale)
     draw = (int(seed) % 2**64, int(offset) % 2**64) if dropout_p else (0, 0)
     numbers = [evaluate(source_of(number), ()) for number in _numbers(query, scale, dropout_p, draw)]
     return _unfused_backward(gradient, query, key, value, mask, is_causal, numbers, wanted[3])

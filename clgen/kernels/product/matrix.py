@@ -136,7 +136,7 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate
     elif name.endswith("16") and is_streamed(product):
         rates = {
             (2, 1, 256, 4, 1): 16.0,
-            (2, 1, 192, 4, 1): 15.0,
+            (2, 1, 192, 4, 1): 14.0,
             (2, 1, 128, 3, 2): 11.0,
             (1, 1, 128, 4, 2): 8.5,
             (1, 1, 64, 4, 3): 7.0,

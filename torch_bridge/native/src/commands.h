@@ -193,8 +193,7 @@ class Replay {
 
   static at::Tensor view(const at::Tensor& base, const Result& result) {
     const auto dtype = c10::scalarTypeToTypeMeta(result.layout.dtype);
-    auto impl =
-        c10::make_intrusive<c10::TensorImpl>(c10::TensorImpl::VIEW, c10::Storage(base.storage()), DEVICE_KEYS, dtype);
+    auto impl = c10::make_intrusive<c10::TensorImpl>(c10::Storage(base.storage()), DEVICE_KEYS, dtype);
     const int64_t bytes = base.storage_offset() * static_cast<int64_t>(base.itemsize()) + result.offset;
     impl->set_sizes_and_strides(result.layout.shape, result.layout.strides,
                                 bytes / static_cast<int64_t>(dtype.itemsize()));
