@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 from tests.bridge.compare import compare, compare_errors, randn
 from torch_bridge.dispatch import cache
+from torch_bridge.operators import convolution
 
 CLOSE = {"rtol": 1e-5, "atol": 3e-5}
 
@@ -97,3 +98,25 @@ def test_tf32_is_used_only_while_torch_allows_it():
         finally:
             torch.set_float32_matmul_precision("highest")
         assert precisions() == ["full", "full", "full"]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("frozen", [None, 0, 1])
+def test_a_convolution_on_channels_last_copies_keeps_its_values_and_strides(monkeypatch, transposed, frozen):
+    asked = []
+    monkeypatch.setattr(convolution, "prefers_channels_last", lambda image: asked.append(image) or True)
+    cache.clear_plans()
+
+    def convolve(*operands):
+        x, weight = (each.detach() if at == frozen else each for at, each in enumerate(operands))
+        result = (torch.conv_transpose2d if transposed else torch.conv2d)(x, weight, padding=1)
+        return result + 0 * operands[frozen or 0].sum()
+
+    side = 17 + [None, 0, 1].index(frozen) + 8 * transposed  # a shape of its own, so that none is already planned
+    compare(convolve, randn(2, 32, side, 16), randn(32, 32, 3, 3), gradients=True, rtol=1e-4, atol=1e-3)
+    assert asked
+
+
+def test_products_of_bytes_are_summed_in_32_bits():
+    left, right = torch.full((20, 520), -128, dtype=torch.int8), randn(24, 520, dtype=torch.int8) * 14
+    assert torch.equal(compare(torch._int_mm, left, right.t()).cpu(), left.int() @ right.int().t())

@@ -118,6 +118,20 @@ def test_render_prints_a_kernel_of_every_family(family):
     assert "__kernel void clgen_" in run("render", family).stdout
 
 
+@pytest.mark.parametrize(
+    ("family", "target", "instruction"),
+    [
+        ("gemm", "sm_86", "mma.sync.aligned.m16n8k16"),
+        ("gemm", "gfx1030", "__builtin_amdgcn_fdot2"),
+        ("conv", "gfx1201", "wmma_f32_16x16x16_f16_w32_gfx12"),
+        ("attention", "gfx942", "mfma_f32_16x16x16f16"),
+        ("attention", "acm-g10", "intel_sub_group_f16_f16_matrix_mad_k16"),
+    ],
+)
+def test_render_gives_a_known_chip_its_matrix_instruction(family, target, instruction):
+    assert instruction in run("render", family, "--target", target, "--dtype", "float16").stdout
+
+
 def test_render_needs_no_device():
     arguments = ("render", "broadcast", "--op", "mul", "--dtype", "int16")
     rendered = python("-m", "clgen", *arguments, CLGEN_VISIBLE_DEVICES="-1")

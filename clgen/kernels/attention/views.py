@@ -92,8 +92,10 @@ class Views:
         return self.bias_at(self.address("mask", query, key, 1))
 
     def bias_at(self, address: str) -> str:
+        return self.as_bias(self._operands["mask"].dtype.decode(f"*({address})"))
+
+    def as_bias(self, element: str) -> str:
         stored, real = self._operands["mask"].dtype, self._problem.query.dtype.compute
-        element = stored.decode(f"*({address})")
         return f"({element} ? {real.zero} : {real.lowest})" if stored.kind == "bool" else real.cast(element, stored)
 
     def dropout_block(self, query: str, key: str) -> str:

@@ -107,7 +107,7 @@ for (uint turn = 0; block < end_block; turn ^= ${tiling.stages - 1}) {
 }
 </%def>
 
-## Adds the mask to `scores`, which are scaled if there is one, and hides those beyond an edge or the diagonal.
+## Adds the mask to `scores`, which are scaled unless it is boolean, and hides those beyond an edge or the diagonal.
 <%def name="hide()">
 % if problem.mask:
 if (${"BLOCK_KIND(block) & BIASED" if has_kinds else "true"}) {
