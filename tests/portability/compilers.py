@@ -126,6 +126,7 @@ def _ptx(chip, text, options):
     known = min(_number(r"sm_(\d+)", chip), NEWEST_CLANG_TARGET)
     internal = "-target-feature", "+ptx85", "-mlink-builtin-bitcode", LIBCLC
     command = [*CLANG, "-target", "nvptx64-unknown-nvidiacl", f"-march=sm_{known}", "-Dasm=__asm__", *options]
+    command.append("-Dnative_exp2=__nvvm_ex2_approx_f")  # libclc's is an intrinsic that this back end lacks
     command += [word for option in internal for word in ("-Xclang", option)]
     finished = _run([*command, "-S", "-o-", "-"], input=text)
     assembly = re.sub(r"\.version \S+", f".version {PTX_VERSION}", finished.stdout, count=1)
