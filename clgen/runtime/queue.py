@@ -26,6 +26,7 @@ from clgen.runtime.memory import OFFSET_BITS, Memory
 from clgen.runtime.profiling import Listener, Marker, Timer, TracedTransfer
 
 COMMANDS_PER_FLUSH = 16  # some drivers start nothing until they are flushed
+LONGEST_BURST = 64  # of launches that gather on the host. After a wait they start short, since the device is idle
 FLUSHES_AHEAD = 64
 FLUSHES_PER_CHECKPOINT = 8  # each takes an event, which costs as much as a launch
 MOST_HELD = 4096  # a program that never waits for a result must still get its work done
@@ -84,7 +85,7 @@ class Queue:
     def launch(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> None:
         """Returns without waiting for the device, or for a build. `addresses` must not change afterwards.
 
-        Launches wait for the next flush. In a row, each finds the driver's code still in the processor's caches.
+        Launches gather in bursts. In a row, each finds the driver's code still in the processor's caches.
         """
         if self.flags.is_watched and self._show(command, addresses, values):
             return
@@ -93,8 +94,10 @@ class Queue:
         self.flags.holds = True
         if command.future:
             self._most_held = MOST_HELD
-        if len(self._held) >= self._most_held and not self._is_building:
+        if (count := len(self._held)) >= self._most_held and not self._is_building:
             self.settle()
+            if not self._held:  # or another thread's may wait for a build
+                self._most_held = min(2 * count, LONGEST_BURST)
 
     def _show(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> bool:
         """Tells whether that has run the command too."""
@@ -120,15 +123,17 @@ class Queue:
             while True:  # with `while self._held`, a signal handler could run between the test and the body
                 if not self._held:
                     self.flags.holds, self._most_held = False, COMMANDS_PER_FLUSH
-                    return
+                    break
                 first = self._held[0]
                 if first.command.future:
                     self._build(first)
                 self._enqueue(first)
                 if self._held and self._held[0] is first:
                     del self._held[0]
-                if self._until_flush <= 0:
+                if self._until_flush <= COMMANDS_PER_FLUSH - LONGEST_BURST:
                     self._flush()
+        if self._until_flush <= 0:
+            self._flush()
 
     @reports_driver_errors
     def time(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> float:

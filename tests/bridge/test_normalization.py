@@ -109,3 +109,7 @@ def test_errors():
     compare_errors(aten.native_batch_norm, x[:0], None, None, None, None, True, 0.1, 1e-5)
     with pytest.raises(RuntimeError, match="weight should contain 6 elements not 5"):
         aten.native_batch_norm(x.to(DEVICE), randn(5).to(DEVICE), None, None, None, True, 0.1, 1e-5)
+
+
+def test_a_large_layer_norm_of_a_transposed_input():
+    compare(torch.layer_norm, randn(2, 96, 130).mT, (96,), randn(96), randn(96), gradients=True, rtol=1e-4, atol=1e-4)

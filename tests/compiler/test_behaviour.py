@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 from tests.bridge.compare import randn
+from torch_bridge.compiler import layouts
 from torch_bridge.device import state
 
 
@@ -167,3 +169,20 @@ def test_compiling_takes_no_memory_for_all_the_temporaries_at_once():
     result = torch.compile(pad_and_sum)(x)
     assert torch.ocl.max_memory_allocated() - before < 8 * x.nbytes
     torch.testing.assert_close(result.cpu(), 256 * x.cpu())
+
+
+@pytest.mark.parametrize(("taps", "groups", "gains"), [(3, 1, True), (1, 1, False), (3, 32, False)])
+def test_a_graph_turns_channels_last_only_for_wide_windows(monkeypatch, taps, groups, gains):
+    monkeypatch.setattr(layouts, "prefers_channels_last", lambda image: True)
+    generator = torch.Generator().manual_seed(0)
+    x, weight = (torch.randn(shape, generator=generator) for shape in ((2, 32, 6, 6), (32, 32 // groups, taps, taps)))
+
+    def convolve(x, weight):
+        return torch.conv2d(x, weight, groups=groups).relu()
+
+    module = make_fx(convolve, tracing_mode="fake")(x.to("ocl"), weight.to("ocl"))
+    layouts.choose(module.graph)
+    assert any(node.kwargs.get("memory_format") is torch.channels_last for node in module.graph.nodes) == gains
+    result = torch.compile(convolve, backend="clgen", dynamic=False)(x.to("ocl"), weight.to("ocl"))
+    torch.testing.assert_close(result.cpu(), convolve(x, weight), rtol=1e-4, atol=1e-4)
+    assert result.is_contiguous()

@@ -12,7 +12,7 @@ from torch_bridge.compat import private
 from torch_bridge.device import state
 from torch_bridge.dispatch import aten
 from torch_bridge.dispatch.shapes import is_dense
-from torch_bridge.operators.convolution import prefers_channels_last
+from torch_bridge.operators.convolution import has_wide_windows, prefers_channels_last
 
 _IMAGES_AND_WEIGHTS = {aten.convolution.default: (0, 1), aten.convolution_backward.default: (0, 1, 2)}
 _KEEPS_TRACED_ORDER = "clgen_keeps_traced_order"
@@ -26,12 +26,11 @@ def choose(graph: Graph) -> None:
         return
     _mark_visible_results(graph)
     converted: dict[Node, Node] = {}
-    for node in list(graph.nodes):
-        positions = _IMAGES_AND_WEIGHTS.get(node.target, ())
-        image = node.args[0].meta["val"] if positions else None
-        if image is None or image.device.type != state.DEVICE_TYPE or not prefers_channels_last(image):
-            continue
-        for position in positions:
+    convolutions = list(filter(_could_be_channels_last, graph.nodes))
+    if not any(map(_gains_by_it, convolutions)):  # norms and depthwise convolutions lose by it
+        return
+    for node in convolutions:
+        for position in _IMAGES_AND_WEIGHTS[node.target]:
             source = node.args[position]
             if source not in converted:
                 with graph.inserting_before(node):
@@ -39,6 +38,18 @@ def choose(graph: Graph) -> None:
                 copy.meta = {**node.meta, "val": source.meta["val"], _KEEPS_TRACED_ORDER: False}
                 converted[source] = copy
             node.update_arg(position, converted[source])
+
+
+def _could_be_channels_last(node: Node) -> bool:
+    if node.target not in _IMAGES_AND_WEIGHTS:
+        return False
+    image = node.args[0].meta["val"]  # type: ignore[union-attr]
+    return image.device.type == state.DEVICE_TYPE and prefers_channels_last(image)
+
+
+def _gains_by_it(node: Node) -> bool:
+    arguments: Any = node.args
+    return node.target is aten.convolution.default and has_wide_windows(arguments[1].meta["val"], arguments[-1])
 
 
 def reads_strides(node: Node) -> bool:

@@ -91,7 +91,7 @@ class Replay:
             return None
 
     def _step(self, command: Command) -> tuple[Any, ...]:
-        """What makes its buffers, its packed scalars, how to pack those of them that vary, and how to find its places."""
+        """What makes its buffers, its packed scalars, how to pack those that vary, and how to find its places."""
         values, variables = [], []
         for at, (source, dtype) in enumerate(command.scalars):
             varies = any(variables_in(source))

@@ -33,14 +33,16 @@ def prefers_channels_last(image: Tensor) -> bool:
     return is_16_bit and image.dim() == 4 and bool(state.device().info.matrix_unit)
 
 
+def has_wide_windows(weight: Tensor, groups: int) -> bool:
+    """Whether a convolution has several taps and many channels. The others are as fast in either layout."""
+    channels = weight.size(0) // groups, weight.size(1)
+    has_taps = weight.size(2) * weight.size(3) > 1
+    return has_taps and all(count % 8 == 0 and count >= _FEWEST_CHANNELS for count in channels)
+
+
 def _arranger(plan: Planner, groups: int, x: Tensor, weight: Tensor) -> Callable[[Tensor], Tensor]:
     """Gives a factor as a channels-last copy, if the convolution reads each element often enough to pay for that."""
-    pays = (
-        prefers_channels_last(x)
-        and weight.size(2) * weight.size(3) > 1
-        and all(count % 8 == 0 and count >= _FEWEST_CHANNELS for count in (weight.size(0) // groups, weight.size(1)))
-        and x.numel() >= _FEWEST_POSITIONS * x.size(1)
-    )
+    pays = prefers_channels_last(x) and has_wide_windows(weight, groups) and x.numel() >= _FEWEST_POSITIONS * x.size(1)
     return lambda factor: plan.contiguous(factor, torch.channels_last) if pays else factor
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from clgen.ir.layout import Shape
 from clgen.kernels.norm import NormBackwardProblem, NormProblem
+from clgen.kernels.sizing import SMALL
 from torch_bridge.dispatch import Planner, Scalar, aten, planned, suggested_format
 from torch_bridge.operators.checks import check_floating, check_gradient
 from torch_bridge.operators.normalization_plans import parameter_dtype, run, shaped
@@ -48,6 +49,8 @@ def layer_norm(
         plan.empty(statistic_shape, dtype),
     )
     tensors = shaped(plan, parameter_shape, weight=weight, bias=bias)
+    if x.numel() >= SMALL and x.stride(-1) > 1 and x.size(-1) > 1:
+        x = plan.contiguous(x)  # a norm that reads down the columns and writes along the rows would not coalesce
     tensors |= {"input": x, "output": output, "mean": mean, "inverse_deviation": inverse}
     run(plan, NormProblem, tensors, (eps, 0), dims=dims)
     return output, mean, inverse

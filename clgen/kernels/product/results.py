@@ -45,22 +45,37 @@ class Results:
         ]
         return cls(views, epilogue, width)
 
+    def declare(self, runs: int) -> str:
+        """Room for what the epilogue reads for several runs."""
+        return "\n".join(f"{view.dtype.c_type} {view.name}_runs[{runs}][{self.width}];" for view in self.views[:-1])
+
+    def read(self, run: str, *offsets: Walk) -> str:
+        """Each view's offset is the sum of its offsets in the walks."""
+        return "\n".join(
+            _locate(view, offsets) + view.read(f"{view.name}_at", vectors.lanes(f"{view.name}_runs[{run}]", self.width))
+            for view in self.views[:-1]
+        )
+
     def write(self, sums: Sequence[str], *offsets: Walk) -> str:
-        """Statements that finish and store a run. Each view's offset is the sum of its offsets in the walks."""
+        """Statements that finish and store a run."""
+        return "\n".join([self.declare(1), self.read("0", *offsets), self.store("0", sums, *offsets)])
+
+    def store(self, run: str, sums: Sequence[str], *offsets: Walk) -> str:
+        """Like `write`, for a run that has been read."""
         *sources, target = self.views
-        lines = []
-        for view in self.views:
-            offset = " + ".join([f"{view.name}_start", *(walk.offset(view.name) for walk in offsets)])
-            lines.append(f"const index_t {view.name}_at = {offset};")
-            lines.append(f"{view.dtype.c_type} {view.name}_lanes[{self.width}];")
-        lines += [view.read(f"{view.name}_at", vectors.lanes(f"{view.name}_lanes", self.width)) for view in sources]
+        lines = [_locate(target, offsets) + f"{target.dtype.c_type} {target.name}_lanes[{self.width}];"]
         for lane, total in enumerate(sums):
-            leaves = {view.name: f"{view.name}_lanes[{lane}]" for view in sources} | {"accumulated0": total}
+            leaves = {view.name: f"{view.name}_runs[{run}][{lane}]" for view in sources} | {"accumulated0": total}
             code = generate([self.epilogue], leaves, prefix=f"lane{lane}_term")
             value = target.dtype.cast(code.values[0], self.epilogue.dtype)
             lines += [code.statements, f"{target.name}_lanes[{lane}] = {value};"]
         lines.append(target.write(f"{target.name}_at", vectors.lanes(f"{target.name}_lanes", self.width)))
         return "\n".join(lines)
+
+
+def _locate(view: View, offsets: Sequence[Walk]) -> str:
+    offset = " + ".join([f"{view.name}_start", *(walk.offset(view.name) for walk in offsets)])
+    return f"const index_t {view.name}_at = {offset};\n"
 
 
 def multiply_add(dtype: DType, total: str, left: str, right: str) -> str:

@@ -88,4 +88,4 @@ for (int i = 0; i < ${teams.team_columns // 2}; i++) sums[i] = ${dtype.function(
 ${unit.spill("sums", f"finished + team_row * {teams.row_pitch} + team_column", teams.row_pitch)}
 barrier(CLK_LOCAL_MEM_FENCE);
 #define TILE_ROW(line) (line)
-${finishing.store(teams, tile.rows)}
+${finishing.store(teams, tile.rows, longest_batch=min(teams.team_columns // 4 // results.width, 8) or 1)}

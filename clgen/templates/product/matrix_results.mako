@@ -1,9 +1,11 @@
 ## The end of a product on matrix units. `finished` holds `lines` rows of sums, and TILE_ROW gives their places in the tile.
 <%! import math %>
 
-<%def name="store(tiling, lines)">
+<%def name="store(tiling, lines, longest_batch=1)">
 <%
   lanes = math.gcd(tiling.tile.columns // results.width, group_size)
+  step = group_size // lanes
+  batch = math.gcd(max(lines // step, 1), 1 << longest_batch.bit_length() - 1)
   vector = ("int" if tiling.arithmetic == "i8" else "float") + str(results.width) * (results.width > 1)
   sums = [f"run.s{lane}" for lane in range(results.width)] if results.width > 1 else ["run"]
 %>
@@ -15,13 +17,26 @@ for (uint j = item % ${lanes} * ${results.width}; j < ${tiling.tile.columns}; j 
   const index_t column = first_column + j;
   if (column >= column_count) break;
   ${columns.locate("column")}
-  #pragma unroll 4
-  for (uint i = item / ${lanes}; i < ${lines}; i += ${group_size // lanes}) {
-    const index_t row = first_row + TILE_ROW(i);
-    if (row < row_count) {
+  #pragma unroll ${max(4 // batch, 1)}
+  for (uint first = item / ${lanes}; first < ${lines}; first += ${batch * step}) {
+    /* A load cannot pass a store, which might be to the same place. So a batch of rows is read first, and without a
+       branch: past the edge, the last row is read again. */
+    ${results.declare(batch)}
+    #pragma unroll
+    for (uint at = 0; at < ${batch}; at++) {
+      const index_t row = min((index_t)(first_row + TILE_ROW(first + at * ${step})), row_count - 1);
       ${rows.locate("row")}
-      const ${vector} run = *(__local const ${vector} *)(finished + i * ${tiling.row_pitch} + j);
-      ${results.write([f"(long){each}" for each in sums] if tiling.arithmetic == "i8" else sums, tiles, rows, columns)}
+      ${results.read("at", tiles, rows, columns)}
+    }
+    #pragma unroll
+    for (uint at = 0; at < ${batch}; at++) {
+      const uint line = first + at * ${step};
+      const index_t row = first_row + TILE_ROW(line);
+      if (row < row_count) {
+        ${rows.locate("row")}
+        const ${vector} run = *(__local const ${vector} *)(finished + line * ${tiling.row_pitch} + j);
+        ${results.store("at", [f"(long){each}" for each in sums] if tiling.arithmetic == "i8" else sums, tiles, rows, columns)}
+      }
     }
   }
 }
