@@ -65,6 +65,8 @@ class BoundKernel:
 
         Raises KeyError with an address that is not aligned.
         """
+        if addresses == self._bound and generation == self._generation is not None and not self._scalars:
+            return
         while True:
             is_known = generation is not None and generation == self._generation
             bound = self._bound if is_known else [_UNBOUND] * len(addresses)

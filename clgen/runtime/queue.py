@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from pyopencl import _cl  # enqueue_copy spends microseconds on choosing among `
 
 from clgen.errors import ClgenError, ProblemError
 from clgen.ir.device_info import DeviceInfo
-from clgen.ir.plan import Plan
 from clgen.runtime.binding import BoundKernel
 from clgen.runtime.commands import Command
 from clgen.runtime.driver import forking, handles
@@ -31,6 +30,7 @@ FLUSHES_AHEAD = 64
 FLUSHES_PER_CHECKPOINT = 8  # each takes an event, which costs as much as a launch
 MOST_HELD = 4096  # a program that never waits for a result must still get its work done
 
+_OVERDUE = COMMANDS_PER_FLUSH - LONGEST_BURST  # a burst is flushed at its end, unless it is longer
 _LARGEST_STAGED_WRITE = 4 << 20  # above this, a private copy costs more than waiting does
 _STAGED_BYTES = 64 << 20
 
@@ -51,16 +51,9 @@ class Flags(ctypes.Structure):
     )
 
 
-@dataclass(slots=True)
-class _Held:
-    """A launch that waits on the host. It keeps its buffers, which the pool may let go of meanwhile."""
-
-    command: Command
-    generation: int | None  # the pool's
-    buffers: list[cl.Buffer]  # one for each address
-    addresses: Sequence[int]
-    values: Sequence[bytes]
-    done: int = 0  # kernels
+# A launch that waits on the host: its command, the pool's generation, and its buffers, addresses and values. It keeps
+# the buffers because the pool may let go of them meanwhile. A plain tuple, since a class costs 3% of a small call.
+_Held = tuple[Command, int | None, list[cl.Buffer], Sequence[int], Sequence[bytes]]
 
 
 class Queue:
@@ -70,6 +63,7 @@ class Queue:
         self._info, self._memory, self._builder = info, memory, builder
         self._lock = threading.RLock()  # a kernel's arguments are shared state until it is enqueued
         self._held: deque[_Held] = deque()
+        self._done = 0  # of the first one's kernels
         self._most_held, self._is_building = COMMANDS_PER_FLUSH, False
         self._listeners: dict[object, Listener] = {}
         self._observers: dict[object, Observer] = {}
@@ -89,12 +83,13 @@ class Queue:
         """
         if self.flags.is_watched and self._show(command, addresses, values):
             return
-        held = _Held(command, self._memory.generation, self._buffers_at(addresses), addresses, values)
+        held = command, self._memory.generation, self._buffers_at(addresses), addresses, values
         self._held += (held,)  # no call, so nothing can run before the flag is set
         self.flags.holds = True
         if command.future:
             self._most_held = MOST_HELD
-        if (count := len(self._held)) >= self._most_held and not self._is_building:
+        if len(self._held) >= self._most_held and not self._is_building:
+            count = len(self._held)
             self.settle()
             if not self._held:  # or another thread's may wait for a build
                 self._most_held = min(2 * count, LONGEST_BURST)
@@ -120,18 +115,7 @@ class Queue:
             return
         with self._lock:
             self.flags.has_new_work = True
-            while True:  # with `while self._held`, a signal handler could run between the test and the body
-                if not self._held:
-                    self.flags.holds, self._most_held = False, COMMANDS_PER_FLUSH
-                    break
-                first = self._held[0]
-                if first.command.future:
-                    self._build(first)
-                self._enqueue(first)
-                if self._held and self._held[0] is first:
-                    del self._held[0]
-                if self._until_flush <= COMMANDS_PER_FLUSH - LONGEST_BURST:
-                    self._flush()
+            self._enqueue_held()
         if self._until_flush <= 0:
             self._flush()
 
@@ -139,21 +123,20 @@ class Queue:
     def time(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> float:
         """Runs once and waits. Returns the device's microseconds from the first start to the last end."""
         self.finish()
-        held = _Held(command, None, self._buffers_at(addresses), addresses, values)
-        if command.future:
-            self._build(held)
-        kernels = self._kernels_of(held.command)
+        held: _Held = command, None, self._buffers_at(addresses), addresses, values
+        built, _, buffers, addresses, _ = self._built(held) if command.future else held
+        kernels = self._kernels_of(built)
 
         def enqueue(queue: cl.CommandQueue) -> list[cl.Event]:
             events = []
             with self._lock:
                 for bound in kernels:
                     try:
-                        bound.bind(held.buffers, None, held.addresses, values)
+                        bound.bind(buffers, None, addresses, values)
                         self.flags.can_fault |= bound.can_fault
                         events.append(cl.enqueue_nd_range_kernel(queue, bound.kernel, *bound.sizes))
                     except (LookupError, cl.Error) as error:
-                        raise self._explain(error, held, bound) from error
+                        raise self._explain(error, built, bound, addresses) from error
             return events
 
         if not kernels:
@@ -256,59 +239,86 @@ class Queue:
             raise self._memory.bad_address(address) from None
         return buffers
 
-    def _build(self, held: _Held) -> None:
+    def _built(self, held: _Held) -> _Held:
         """A substitute gets new buffers as scratch: what is free in the pool now may be in use at its turn."""
-        command = held.command
-        if self._is_building:
-            raise ClgenError("A finaliser or a signal handler cannot wait for the device while kernels are built")
+        command, _, buffers, addresses, values = held
         try:
             self._is_building = True
-            if (plan := command.future()) == command.plan:  # type: ignore[misc]
-                command.future = None
-                return
-            scratch = [cl.Buffer(self.handle.context, 0, max(nbytes, 1)) for nbytes in plan.scratch_bytes]
-            count = len(held.addresses) - len(command.plan.scratch_bytes)
-            buffers, addresses = held.buffers[:count] + scratch, [*held.addresses[:count], *[0] * len(scratch)]
-            held.command = replace(command, plan=plan, future=None)
-            held.generation, held.buffers, held.addresses = None, buffers, addresses
-        except Exception:
-            held.command = Command(Plan())  # after Ctrl-C it stays, and is built again
-            raise
+            plan = command.future()  # type: ignore[misc]
         finally:
             self._is_building = False
+        if plan == command.plan:
+            command.future = None
+            return held
+        scratch = [cl.Buffer(self.handle.context, 0, max(nbytes, 1)) for nbytes in plan.scratch_bytes]
+        count = len(addresses) - len(command.plan.scratch_bytes)
+        buffers, addresses = buffers[:count] + scratch, [*addresses[:count], *[0] * len(scratch)]
+        return replace(command, plan=plan, future=None), None, buffers, addresses, values
 
-    def _enqueue(self, held: _Held) -> None:
+    def _enqueue_held(self) -> None:
         """A signal handler may raise, or come in here again. None runs between counting a kernel and enqueueing it."""
-        try:
-            at = 0
-            for bound in held.command.kernels or self._kernels_of(held.command):
-                if held.done == at:
-                    bound.bind(held.buffers, held.generation, held.addresses, held.values)
-                    if held.done == at:
-                        held.done = at + 1
-                        self._until_flush -= 1
-                        if bound.can_fault:
-                            self.flags.can_fault = True
-                        if code := _enqueue_kernel(*bound.enqueue_arguments):
-                            raise self._refusal(code, held, bound)
-                at += 1  # noqa: SIM113 - `enumerate` costs more than the rest of the loop
-        except (LookupError, cl.Error, ClgenError) as error:
-            explained = error if isinstance(error, ClgenError) else self._explain(error, held, bound)
-            held.command = Command(Plan())
-            raise explained from None
+        held = self._held
+        while True:  # with `while held`, one could run between the test and the body
+            if not held:
+                self.flags.holds, self._most_held = False, COMMANDS_PER_FLUSH
+                return
+            command, generation, buffers, addresses, values = first = held[0]
+            if command.future or not (kernels := command.kernels):
+                self._prepare_first(first)
+                continue
+            bound = kernels[at := self._done]
+            try:
+                bound.bind(buffers, generation, addresses, values)
+            except (LookupError, cl.Error) as error:
+                self._drop(first)
+                raise self._explain(error, command, bound, addresses) from error
+            if not held or held[0] is not first or self._done != at:
+                continue
+            if bound.can_fault:
+                self.flags.can_fault = True
+            if bound is kernels[-1]:
+                self._done = 0
+                del held[0]
+            else:
+                self._done = at + 1
+            if code := _enqueue_kernel(*bound.enqueue_arguments):
+                self._drop(first)
+                raise self._refusal(code, command, bound)
+            self._until_flush -= 1
+            if self._until_flush <= _OVERDUE:
+                self._flush()
 
-    def _explain(self, error: Exception, held: _Held, bound: BoundKernel) -> ClgenError:
+    @reports_driver_errors
+    def _prepare_first(self, first: _Held) -> None:
+        """Gives it its kernels. After an error it is gone; after Ctrl-C it stays."""
+        if first[0].future and self._is_building:
+            raise ClgenError("A finaliser or a signal handler cannot wait for the device while kernels are built")
+        try:
+            built = self._built(first) if first[0].future else first
+            if not self._kernels_of(built[0]):
+                self._drop(first)
+            elif self._held and self._held[0] is first:
+                self._held[0] = built
+        except Exception:
+            self._drop(first)
+            raise
+
+    def _drop(self, first: _Held) -> None:
+        if self._held and self._held[0] is first:
+            self._done = 0
+            del self._held[0]
+
+    def _explain(self, error: Exception, command: Command, bound: BoundKernel, addresses: Sequence[int]) -> ClgenError:
         if isinstance(error, cl.Error):
-            return self._refusal(error.code, held, bound)
+            return self._refusal(error.code, command, bound)
         if isinstance(error, KeyError):
             return self._memory.bad_address(error.args[0])
-        name = bound.launch.source.kernel_name
-        return ProblemError(f"The kernel {name} needs more than {len(held.addresses)} addresses")
+        return ProblemError(f"The kernel {bound.launch.source.kernel_name} needs more than {len(addresses)} addresses")
 
-    def _refusal(self, code: int, held: _Held, bound: BoundKernel) -> ClgenError:
+    def _refusal(self, code: int, command: Command, bound: BoundKernel) -> ClgenError:
         launch = bound.launch
         kernel = f"{launch.source.kernel_name} in {launch.groups} groups of {launch.group_size}"
-        return self.launch_error(code, kernel, held.command.operator)
+        return self.launch_error(code, kernel, command.operator)
 
     def launch_error(self, code: int, kernel: str, operator: str) -> ClgenError:
         return driver_error(code, f"{self._info.name} could not launch {kernel}" + f" for {operator}" * bool(operator))
