@@ -138,6 +138,11 @@ class Memory(ABC):
             raise ProblemError(f"{nbytes} bytes at offset {offset} do not fit in a buffer of {buffer.size} bytes")
         return buffer, offset
 
+    def buffer_at(self, address: int) -> cl.Buffer:
+        if (buffer := self.buffers.get(address >> OFFSET_BITS)) is None:
+            raise self.bad_address(address)
+        return buffer
+
     def bad_address(self, address: int) -> ProblemError:
         if address > OFFSET_MASK and address >> OFFSET_BITS in self.buffers:
             return ProblemError(f"The address {address:#x} is not aligned to the kernel's elements")

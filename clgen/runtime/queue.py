@@ -25,7 +25,7 @@ from clgen.runtime.memory import OFFSET_BITS, Memory
 from clgen.runtime.profiling import Listener, Marker, Timer, TracedTransfer
 
 COMMANDS_PER_FLUSH = 16  # some drivers start nothing until they are flushed
-LONGEST_BURST = 64  # of launches that gather on the host. After a wait they start short, since the device is idle
+LONGEST_BURST = 32  # of launches that gather on the host. After a wait they start short, since the device is idle
 FLUSHES_AHEAD = 64
 FLUSHES_PER_CHECKPOINT = 8  # each takes an event, which costs as much as a launch
 MOST_HELD = 4096  # a program that never waits for a result must still get its work done
@@ -81,27 +81,29 @@ class Queue:
 
         Launches gather in bursts. In a row, each finds the driver's code still in the processor's caches.
         """
-        if self.flags.is_watched and self._show(command, addresses, values):
-            return
-        held = command, self._memory.generation, self._buffers_at(addresses), addresses, values
-        self._held += (held,)  # no call, so nothing can run before the flag is set
-        self.flags.holds = True
+        flags, memory, held = self.flags, self._memory, self._held
+        if flags.is_watched:
+            forking.enter_driver()
+            for observe in list(self._observers.values()):
+                observe(command)
+            if self._listeners:
+                self.time(command, addresses, values)
+                return
+        generation, by_handle, buffers = memory.generation, memory.buffers, []
+        try:
+            for address in addresses:
+                buffers.append(by_handle[address >> OFFSET_BITS])
+        except KeyError:
+            raise memory.bad_address(address) from None
+        if not held:  # from here to the append there is no call, so nothing else can run
+            flags.holds = True
         if command.future:
             self._most_held = MOST_HELD
-        if len(self._held) >= self._most_held and not self._is_building:
-            count = len(self._held)
+        held.append((command, generation, buffers, addresses, values))
+        if len(held) >= self._most_held and not self._is_building:
             self.settle()
-            if not self._held:  # or another thread's may wait for a build
-                self._most_held = min(2 * count, LONGEST_BURST)
-
-    def _show(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> bool:
-        """Tells whether that has run the command too."""
-        forking.enter_driver()
-        for observe in list(self._observers.values()):
-            observe(command)
-        if is_timed := bool(self._listeners):
-            self.time(command, addresses, values)
-        return is_timed
+            if not held:  # or another thread's may wait for a build
+                self._most_held = LONGEST_BURST
 
     def hand_over(self) -> None:
         """Enqueues the launches that wait on the host, unless one waits for a build."""
@@ -123,7 +125,7 @@ class Queue:
     def time(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> float:
         """Runs once and waits. Returns the device's microseconds from the first start to the last end."""
         self.finish()
-        held: _Held = command, None, self._buffers_at(addresses), addresses, values
+        held: _Held = command, None, list(map(self._memory.buffer_at, addresses)), addresses, values
         built, _, buffers, addresses, _ = self._built(held) if command.future else held
         kernels = self._kernels_of(built)
 
@@ -229,15 +231,6 @@ class Queue:
             kernels = [(self._builder.kernel(launch), launch) for launch in command.launches]
             command.kernels = [BoundKernel(*each, self.faults, self.handle) for each in kernels]
         return command.kernels
-
-    def _buffers_at(self, addresses: Sequence[int]) -> list[cl.Buffer]:
-        by_handle, buffers = self._memory.buffers, []
-        try:
-            for address in addresses:
-                buffers.append(by_handle[address >> OFFSET_BITS])
-        except KeyError:
-            raise self._memory.bad_address(address) from None
-        return buffers
 
     def _built(self, held: _Held) -> _Held:
         """A substitute gets new buffers as scratch: what is free in the pool now may be in use at its turn."""

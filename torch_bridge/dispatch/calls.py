@@ -20,7 +20,16 @@ from torch_bridge.dispatch.planner import Planner, ResizeNeeded
 from torch_bridge.dispatch.registry import composite
 from torch_bridge.dispatch.replay import Replay
 from torch_bridge.dispatch.scalars import bounds_of, class_of
-from torch_bridge.dispatch.signature import MetaArguments, Name, Overridden, RunTime, as_word, places_of_numbers, scan
+from torch_bridge.dispatch.signature import (
+    MetaArguments,
+    Name,
+    Overridden,
+    RunTime,
+    as_word,
+    places_of_numbers,
+    scan,
+    scan_pair,
+)
 from torch_bridge.native.encoding import Origin
 
 
@@ -79,8 +88,14 @@ def cached(
 
     def kernel_for(overload: OpOverload | None) -> library.Kernel:
         name = str(overload or planner.__name__.lstrip("_"))
+        is_served_elsewhere = bool(overload) or takes_negated  # natively, or under a longer key
 
         def call(*arguments: Any, **keywords: Any) -> Any:
+            if len(arguments) == 2 and not (keywords or collectors or is_served_elsewhere):
+                key_of_pair, pair = scan_pair(planner, setting(), *arguments)
+                known = recent.get(key_of_pair)
+                if type(known) is Replay and (result := known.run([*arguments], pair, [])) is not NotImplemented:
+                    return result
             key: list[Any] = [planner, setting()]
             tensors: list[Any] = []
             addresses: list[int] = []
@@ -98,7 +113,8 @@ def cached(
                 with private.without_torch_function():
                     return call(*arguments, **keywords)
             if takes_negated:
-                key += map(Tensor.is_neg, tensors)
+                for tensor in tensors:
+                    key.append(tensor.is_neg())
             replay = None if collectors else recent.get(tuple(key))
             if type(replay) is not Replay:
                 if before and (result := before(*arguments, **keywords)) is not NotImplemented:

@@ -38,7 +38,7 @@ class Replay:
         self._blanks = [None] * len(commands.buffers)
         self._steps: list[Any] = []  # made at the first run, which never comes if the native front takes the list
         self._has_preamble = bool(commands.checks or commands.draws or commands.bumps)
-        self._writes = commands.allows_aliasing is not None
+        self._writes = commands.allows_aliasing is not None and commands.argument_count > 1
         self._result_slot = commands.results.slot if type(commands.results) is Whole else None
         self._encoders: dict[Any, encoding.ListEncoder] = {}
 
@@ -47,10 +47,11 @@ class Replay:
 
         Gives NotImplemented, having done nothing, if the arguments overlap in a way that the list cannot serve.
         """
-        if self._has_preamble:
-            if not begin(self.commands, slots, addresses, numbers):
-                return NotImplemented
-        elif self._writes and not _allows(self.commands, addresses):
+        # Most operators in place have two tensors, which is worth a test of its own.
+        if (
+            self._has_preamble
+            or (self._writes and (len(addresses) != 2 or addresses[0] >> OFFSET_BITS == addresses[1] >> OFFSET_BITS))
+        ) and not begin(self.commands, slots, addresses, numbers):
             return NotImplemented
         if not self._steps:
             self._steps = list(map(self._step, self.commands.commands))
@@ -138,11 +139,8 @@ def begin(commands: CommandList, arguments: Sequence[Tensor], addresses: Sequenc
 
 
 def _allows(commands: CommandList, addresses: Sequence[int]) -> bool:
-    if not (allows := commands.allows_aliasing):
-        return True
-    if len(addresses) == 2:  # as most operators in place have, which a set would slow by a tenth
-        return addresses[0] >> OFFSET_BITS != addresses[1] >> OFFSET_BITS or allows(tuple(addresses))
-    return len(set(map(_handle_of, addresses))) == len(addresses) or allows(tuple(addresses))
+    allows = commands.allows_aliasing
+    return not allows or len(set(map(_handle_of, addresses))) == len(addresses) or allows(tuple(addresses))
 
 
 def pick(result: Any, slots: Sequence[Any], numbers: Sequence[Any]) -> Any:

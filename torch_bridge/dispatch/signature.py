@@ -23,9 +23,14 @@ Name = int | str  # an argument's position or keyword
 # The arguments that may be run-time numbers, each with the function that gives a number's class.
 RunTime = Mapping[Name, Callable[[Any], Hashable]]
 
-# Asking whether these are tensors or generators would take longer than all the rest of a scan.
-_OPTIONS = frozenset((type(None), str, torch.dtype, torch.device, torch.layout, torch.memory_format))
-_NO_TENSORS = _OPTIONS | NUMBERS | {list}
+# Asking a value whether it is a tensor or a generator takes longer than all the rest of a scan.
+_TENSOR, _OPTION, _NUMBER, _LIST = (object() for _ in range(4))
+_ROLES: dict[type, object] = {
+    **dict.fromkeys(PLAIN_TENSORS, _TENSOR),
+    **dict.fromkeys((type(None), str, torch.dtype, torch.device, torch.layout, torch.memory_format), _OPTION),
+    **dict.fromkeys(NUMBERS, _NUMBER),
+    list: _LIST,
+}
 _COMPLEXES = frozenset((torch.complex32, torch.complex64, torch.complex128))
 _LONG = 6  # from this length on, a list of tensors is recognised in one step
 _LOOKALIKES = 6  # torch's test also tells apart what no plan depends on, such as parameters from their gradients
@@ -53,7 +58,8 @@ def scan(
     """Adds to the four lists. `MetaArguments` visits the items in the same order."""
     for name, value in items:
         kind = type(value)
-        if kind in PLAIN_TENSORS or (kind not in _NO_TENSORS and _is_quiet_subclass(value)):
+        role = _ROLES.get(kind) or _role_of(value)
+        if role is _TENSOR:
             if name in run_time and value.is_cpu and not value.dim():
                 numbers.append(number := value.item())
                 key += Scalar, value.dtype, run_time[name](number)
@@ -64,31 +70,45 @@ def scan(
                 key.append(value.is_conj())
             tensors.append(value)
             addresses.append(address)
-        elif kind in _OPTIONS:
+        elif role is _OPTION:
             key.append(value)
-        elif kind in NUMBERS:
+        elif role is _NUMBER:
             if name in run_time:
                 key += kind, run_time[name](value)
                 numbers.append(value)
             else:
                 key += kind, value if kind is int or kind is bool else repr(value)  # -0.0 is not 0.0
-        elif kind is list or isinstance(value, (list, tuple)):
+        elif role is _LIST:
             if value and type(value[0]) is int and name not in run_time:
                 key.append(tuple(value))
             elif len(value) < _LONG or not _scan_long(value, run_time.get(name), key, tensors, addresses, numbers):
                 key.append(len(value))
                 scan(zip(itertools.repeat(name), value), run_time, key, tensors, addresses, numbers)
-        elif isinstance(value, private.Generator):
+        else:
             key.append(private.Generator)
             numbers.append(value)
-        else:
-            key.append(value)
 
 
-def _is_quiet_subclass(value: Any) -> bool:
-    if (is_tensor := isinstance(value, Tensor)) and private.is_torch_function_enabled():
-        raise Overridden
-    return is_tensor
+def scan_pair(planner: Hashable, setting: Hashable, first: Any, second: Any) -> tuple[Hashable, list[int]]:
+    """What `scan` gives for two real tensors on the device, in half its time. For other values the key is no call's."""
+    if (
+        type(first) not in PLAIN_TENSORS
+        or type(second) not in PLAIN_TENSORS
+        or private.is_torch_function_mode_enabled()
+    ):
+        return None, []
+    here, there = first.data_ptr(), second.data_ptr()
+    key = (planner, setting, first.dtype, first.size(), first.stride(), here % ALIGNMENT, first.device,
+           second.dtype, second.size(), second.stride(), there % ALIGNMENT, second.device)  # fmt: skip
+    return key, [here, there]
+
+
+def _role_of(value: Any) -> object:
+    if isinstance(value, Tensor):
+        if private.is_torch_function_enabled():
+            raise Overridden
+        return _TENSOR
+    return _LIST if isinstance(value, list | tuple) else None if isinstance(value, private.Generator) else _OPTION
 
 
 def _scan_long(
