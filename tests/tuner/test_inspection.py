@@ -6,6 +6,7 @@ import pytest
 from clgen.ir import dtypes
 from clgen.ir.expressions import element
 from clgen.ir.layout import Operand
+from clgen.ir.plan import Plan
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.contract import Sample, random_values
 from clgen.selection.trial import Trial
@@ -28,6 +29,7 @@ def test_verdicts(device, name):
             for target, offset, value in [*writes, *((slot, *change) for change in changes.items())]:
                 device.write(addresses[target] + offset * dtype.itemsize, np.array([value], dtype.numpy))
 
+        kernel.plan = Plan()
         fault = inspector.check(kernel)
         assert (fault is None) == (trial.check(kernel) is None)
         return fault
