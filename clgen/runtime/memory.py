@@ -38,7 +38,6 @@ CACHE_FLOOR = 64 << 20
 GROWING = 64 << 10, 32 << 20
 
 
-@functools.lru_cache(maxsize=4096)
 def size_class(nbytes: int) -> int:
     """Rounds up to a multiple of 512 bytes, with eight classes between one power of two and the next."""
     step = GRANULE if nbytes <= 8 * GRANULE else 1 << (nbytes.bit_length() - 4)

@@ -9,7 +9,6 @@ import torch
 
 from clgen.errors import ProblemError
 from clgen.ir import dtypes
-from clgen.runtime.memory import size_class
 from tests.bridge.device_helpers import run_program, upload, values
 from torch_bridge.device import state, tensors, transfers
 
@@ -219,8 +218,6 @@ def test_factories_leave_nothing_behind():
     try:
         for step in range(3000):
             tensors.factory((1, 2), (step, 1), torch.float32)()
-        tensors.factory.cache_clear()  # which keeps a bounded number
-        size_class.cache_clear()
         gc.collect()
         kept, _ = tracemalloc.get_traced_memory()
     finally:

@@ -43,10 +43,12 @@ def span_bytes(tensor: torch.Tensor) -> int:
     return tensor.nbytes if tensor.is_contiguous() else span(tensor.shape, tensor.stride()) * tensor.itemsize
 
 
-@functools.lru_cache(maxsize=4096)
 def factory(shape: Shape, strides: Shape, dtype: torch.dtype) -> Callable[[], torch.Tensor]:
     """A function that gives a new uninitialised tensor at each call, from any thread."""
     return _factory(state.device().memory.allocator, shape, strides, dtype)
+
+
+_recent_factory = functools.lru_cache(maxsize=4096)(factory)
 
 
 def _factory(
@@ -69,7 +71,7 @@ def _factory(
 def empty_strided(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     if state.collectors:
         return _factory(lambda nbytes: lambda: storages.allocate(nbytes), shape, strides, dtype)()
-    return factory(tuple(shape), tuple(strides), dtype)()
+    return _recent_factory(tuple(shape), tuple(strides), dtype)()
 
 
 def place(

@@ -9,6 +9,7 @@ from clgen.runtime import Marker
 from torch_bridge.compat import private
 from torch_bridge.device import state
 from torch_bridge.device.state import DeviceLike
+from torch_bridge.native.library import front
 from torch_bridge.ocl import devices
 
 
@@ -51,7 +52,8 @@ class Event(private.Event):
     """A point in the queue. Recording one does not wait."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "Event":
-        return super().__new__(cls, state.DEVICE_TYPE)
+        # torch's part needs a guard, which the Python front has only once the device is open.
+        return super().__new__(cls, state.DEVICE_TYPE if front else "cpu")
 
     def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
         if interprocess:
