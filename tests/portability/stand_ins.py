@@ -36,7 +36,7 @@ def with_stand_ins(plan, chip="", in_turns=False):
 
 def with_stand_in(launch, chip, in_turns=False):
     text = launch.source.text
-    if "clgen_multiply" not in text:
+    if "clgen_multiply(" not in text:
         return launch
     kind = re.search(r"\.row\.col\.\w+\.(\w+)", text)
     defines = {"GROUP": launch.group_size, f"PTX_{kind[1] if kind else 'none'}": 1, f"__{chip}__": 1}
