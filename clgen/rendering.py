@@ -14,7 +14,7 @@ from clgen.ir import dtypes
 
 _ROOT = Path(__file__).with_name("templates")
 _LOOKUP = TemplateLookup([str(_ROOT)], strict_undefined=True, filesystem_checks=False, input_encoding="utf-8")
-_FUNCTION_CALL = re.compile(rf"\bclgen_(\w+)_({'|'.join(dtype.name for dtype in dtypes.ALL)})\(")
+_FUNCTION_CALL = re.compile(rf"\bclgen_(\w+)_({'|'.join(dtype.name for dtype in dtypes.STORABLE)})\(")
 _FUNCTION_DEFINITION = re.compile(r'<%def name="(\w+)\(dtype\)"')
 
 

@@ -18,10 +18,11 @@ Number = bool | int | float | complex
 class DType:
     """An element type. There is one object for each, so `is` compares them."""
 
-    name: str  # torch's name
+    name: str  # torch's name, but for `float8_e4m3fn_unsaturated`
     kind: str  # "bool", "signed", "unsigned", "float" or "complex"
     storage_type: str  # the C type in memory
     c_type: str  # the C type that values are computed in
+    saturates: bool = False  # a float that is too large, even an infinite one, is stored as the largest number
 
     def __repr__(self) -> str:
         return self.name
@@ -31,7 +32,8 @@ class DType:
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        return np.dtype(ml_dtypes.bfloat16 if self.name == "bfloat16" else self.name)
+        name = self.name.removesuffix("_unsaturated")
+        return np.dtype(getattr(ml_dtypes, name) if self.is_float8 or name == "bfloat16" else name)
 
     @cached_property
     def itemsize(self) -> int:
@@ -45,10 +47,14 @@ class DType:
     def is_inexact(self) -> bool:
         return self.kind in ("float", "complex")
 
+    @property
+    def is_float8(self) -> bool:
+        return self.kind == "float" and self.storage_type == "uchar"
+
     @cached_property
     def compute(self) -> "DType":
-        """The dtype of a loaded value. 16-bit floats are computed in float32, which every device has."""
-        return float32 if self.kind == "float" and self.itemsize == 2 else self
+        """The dtype of a loaded value. Narrower floats are computed in float32, which every device has."""
+        return float32 if self.kind == "float" and self.itemsize < 4 else self
 
     @property
     def accumulator(self) -> "DType":
@@ -157,10 +163,14 @@ class DType:
         """C that turns a value of the storage type into one of the compute type."""
         if self.kind == "bool":
             return f"(uchar)({stored} != 0)"
+        if self.is_float8:
+            return f"{self.function('widen_byte')}({stored})"
         return stored if self.compute is self else f"{self.function('decode')}({stored})"
 
     def encode(self, value: str) -> str:
         """C that turns a value of the compute type into one of the storage type."""
+        if self.is_float8:
+            return f"{self.function('round_to_byte')}({value})"
         return value if self.compute is self else f"{self.function('encode')}({value})"
 
     def load(self, pointer: str, offset: str = "0") -> str:
@@ -204,6 +214,11 @@ uint8 = DType("uint8", "unsigned", "uchar", "uchar")
 uint16 = DType("uint16", "unsigned", "ushort", "ushort")
 uint32 = DType("uint32", "unsigned", "uint", "uint")
 uint64 = DType("uint64", "unsigned", "ulong", "ulong")
+float8_e4m3fn = DType("float8_e4m3fn", "float", "uchar", "float", saturates=True)
+float8_e4m3fn_unsaturated = DType("float8_e4m3fn_unsaturated", "float", "uchar", "float")  # overflows to NaN
+float8_e5m2 = DType("float8_e5m2", "float", "uchar", "float")
+float8_e4m3fnuz = DType("float8_e4m3fnuz", "float", "uchar", "float")
+float8_e5m2fnuz = DType("float8_e5m2fnuz", "float", "uchar", "float")
 float16 = DType("float16", "float", "ushort", "float")
 bfloat16 = DType("bfloat16", "float", "ushort", "float")
 float32 = DType("float32", "float", "float", "float")
@@ -216,7 +231,10 @@ INDICES = (int32, int64)
 FLOATS = (float16, bfloat16, float32, float64)
 COMPLEXES = (complex64, complex128)
 ALL = (bool_, *INTEGERS, *FLOATS, *COMPLEXES)
-_BY_NAME = {dtype.name: dtype for dtype in ALL}
+# These are only moved and converted. So they are not among ALL, which the families compute in and are tested on.
+FLOAT8S = (float8_e4m3fn, float8_e5m2, float8_e4m3fnuz, float8_e5m2fnuz)
+STORABLE = (*ALL, *FLOAT8S, float8_e4m3fn_unsaturated)
+_BY_NAME = {dtype.name: dtype for dtype in STORABLE}
 
 
 def by_name(name: str) -> DType:

@@ -65,7 +65,7 @@ def test_layout_is_the_cpus(make):
         (lambda: torch.empty(0, device="ocl").set_(torch.UntypedStorage(4), 0, (9,), (1,)), "different device"),
         (lambda: transfers.from_host(torch.empty(2, device="ocl"), torch.empty(3)), "12 bytes"),
         (lambda: transfers.from_host(torch.empty(2, device="ocl"), torch.empty(2, device="ocl")), "not in host memory"),
-        (lambda: tensors.dtype_of(torch.float8_e5m2), "float8_e5m2"),
+        (lambda: tensors.dtype_of(torch.float8_e8m0fnu), "float8_e8m0fnu"),
     ],
 )
 def test_bad_requests(make, message):

@@ -26,7 +26,7 @@ def _restore_device(index: int) -> None:
 
 def _capability(index: int) -> dict[str, set[torch.dtype]]:
     missing = set() if state.describe(index).has_float64 else {torch.float64, torch.complex128}
-    return {"supported_dtypes": {getattr(torch, dtype.name) for dtype in dtypes.ALL} - missing}
+    return {"supported_dtypes": {getattr(torch, dtype.name) for dtype in dtypes.ALL + dtypes.FLOAT8S} - missing}
 
 
 # The private functions behind the public ones, so that names which were imported earlier work too.

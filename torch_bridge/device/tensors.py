@@ -13,7 +13,11 @@ from torch_bridge.compat import dlpack, library, private
 from torch_bridge.device import state, storages
 from torch_bridge.native.library import front
 
-DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
+DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL + dtypes.FLOAT8S}
+# Older versions of torch overflow to NaN, and the device follows the one that is installed.
+if torch.tensor(1e3, dtype=torch.float32, device="cpu").to(torch.float8_e4m3fn).float().isnan():
+    DTYPES[torch.float8_e4m3fn] = dtypes.float8_e4m3fn_unsaturated
+FLOAT8S = frozenset(key for key, dtype in DTYPES.items() if dtype.is_float8)
 PLAIN_TENSORS = frozenset((torch.Tensor, torch.nn.Parameter))
 INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _set_storage = library.cpu_kernel("set_.source_Storage_storage_offset")

@@ -11,6 +11,7 @@ from torch import Tensor, get_default_dtype
 from torch_bridge.compat import library, private
 from torch_bridge.compat.private import OpOverload, is_torch_function_mode_enabled
 from torch_bridge.device import state
+from torch_bridge.device.tensors import FLOAT8S
 from torch_bridge.dispatch import cache
 from torch_bridge.dispatch.call_classes import outline_of
 from torch_bridge.dispatch.lowering import Outline, lower, outline
@@ -36,6 +37,7 @@ from torch_bridge.native.encoding import Origin
 class Planned(Protocol):
     planner: Callable[..., Any]
     run_time: RunTime
+    takes_float8: bool
     # The same function as the whole kernel of an overload, which tells the native front how it has served each call.
     teaching: Callable[[OpOverload], library.Kernel]
 
@@ -50,6 +52,7 @@ def planned(
     setting: Callable[[], Hashable] = get_default_dtype,
     before: library.Kernel | None = None,
     takes_negated: bool = False,
+    takes_float8: bool = False,
 ) -> Callable[[Callable[..., Any]], Planned]:
     """Makes a planner the kernel of `overloads`. `scalars` names the arguments that may be run-time numbers.
 
@@ -58,6 +61,7 @@ def planned(
     `before` serves the calls that the planner cannot, and gives NotImplemented for the rest. It may tell them apart
     only by what is in their signatures, since it is not asked about a call that has a plan.
     `takes_negated` is for the few operators to which torch hands lazily negated tensors.
+    `takes_float8` is for those that move or convert elements. As in torch, all others refuse 8-bit floats.
     """
 
     def decorate(planner: Callable[..., Any]) -> Planned:
@@ -68,7 +72,7 @@ def planned(
         for at, parameter in enumerate(parameters):
             if parameter.name in run_time and parameter.kind is not parameter.KEYWORD_ONLY:
                 run_time[at] = run_time[parameter.name]
-        kernel = functools.wraps(planner)(cached(planner, run_time, setting, before, takes_negated=takes_negated))
+        kernel = functools.wraps(planner)(cached(planner, run_time, setting, before, None, takes_negated, takes_float8))
         return composite(*overloads, casts=casts)(kernel)  # type: ignore[return-value]
 
     return decorate
@@ -81,10 +85,12 @@ def cached(
     before: library.Kernel | None = None,
     instead: library.Kernel | None = None,
     takes_negated: bool = False,
+    takes_float8: bool = False,
 ) -> Planned:
     """`planner` as a function of real tensors. `instead` serves the calls whose overlap the plan does not allow."""
     before, instead = (function and library.shielded(function) for function in (before, instead))
     recent, collectors = cache.replays.recent, state.collectors
+    guarded = planner if takes_float8 else functools.partial(_without_float8, planner)
 
     def kernel_for(overload: OpOverload | None) -> library.Kernel:
         name = str(overload or planner.__name__.lstrip("_"))
@@ -123,7 +129,7 @@ def cached(
                     arguments, keywords = private.tree_map_only(Tensor, Tensor.resolve_conj, (arguments, keywords))
                     return plain(*arguments, **keywords)
                 replay = _find_or_plan(
-                    key, tensors, name, functools.partial(trace, planner, run_time, arguments, keywords)
+                    key, tensors, name, functools.partial(trace, guarded, run_time, arguments, keywords)
                 )
                 if isinstance(replay, ResizeNeeded):
                     resize_output(tensors[replay.slot], replay.shape, replay.strides)
@@ -141,7 +147,24 @@ def cached(
 
     plain: Any = kernel_for(None)
     plain.planner, plain.run_time, plain.teaching = planner, run_time, kernel_for
+    plain.takes_float8 = takes_float8
     return plain  # type: ignore[no-any-return]
+
+
+def _without_float8(planner: Callable[..., Any], plan: Planner, /, *arguments: Any, **keywords: Any) -> Any:
+    refuse_float8(planner.__name__, *plan.slots)
+    result = planner(plan, *arguments, **keywords)
+    refuse_float8(planner.__name__, *plan.slots)  # a `dtype` argument may have asked for one
+    return result
+
+
+def refuse_float8(name: str, *tensors: Tensor) -> None:
+    for tensor in tensors:
+        if tensor.dtype in FLOAT8S:
+            raise NotImplementedError(
+                f'"{name.lstrip("_")}" not implemented for {tensor.dtype}. '
+                "Convert the tensor to a wider dtype first, or multiply with torch._scaled_mm"
+            )
 
 
 def _find_or_plan(key: Sequence[Any], tensors: Sequence[Tensor], name: str, plan: Callable[..., Outline]) -> Any:

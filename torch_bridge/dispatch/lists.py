@@ -58,7 +58,7 @@ def listwise(
             return row_by_row(*arguments, **named)
         return NotImplemented
 
-    return cached(planner, single.run_time, before=before, instead=row_by_row)
+    return cached(planner, single.run_time, before=before, instead=row_by_row, takes_float8=single.takes_float8)
 
 
 def _rows(columns: Sequence[Any]) -> list[list[Any]]:

@@ -21,6 +21,7 @@ _MAGNITUDES = (
     *(0.5, 1, 2, math.inf),
     *(2**bits - less for bits in (7, 8, 15, 16, 31, 32, 63, 64) for less in (0, 1)),
     *(torch.finfo(dtype).max for dtype in (torch.float16, torch.bfloat16, torch.float32)),
+    *(torch.finfo(dtype).max for dtype in (torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e5m2)),
 )
 _LANDMARKS = sorted({0, 3, *_MAGNITUDES, *(-magnitude for magnitude in _MAGNITUDES)})
 _AT_LANDMARK = {landmark: -1 - at for at, landmark in enumerate(_LANDMARKS)}

@@ -27,7 +27,7 @@ def _stored(tensor: Tensor) -> tuple[Tensor, bool, bool]:
     return private.negated_view(tensor) if negate else tensor, conjugate, negate
 
 
-@planned()
+@planned(takes_float8=True)
 def copy_stored(plan: Planner, target: Tensor, source: Tensor, conjugate: bool, negate: bool) -> Tensor:
     check_in_place_shape(target.shape, broadcast_shape(target.shape, source.shape))
     if source.is_complex() and not target.is_complex() and target.dtype != torch.bool:
@@ -40,7 +40,7 @@ def copy_stored(plan: Planner, target: Tensor, source: Tensor, conjugate: bool, 
     return plan.map(resolve, target, source) if conjugate or negate else plan.copy(target, source)
 
 
-@planned()
+@planned(takes_float8=True)
 def _converted(
     plan: Planner, source: Tensor, conjugate: bool, negate: bool, dtype: torch.dtype | None, memory_format: Any
 ) -> Tensor:
@@ -75,7 +75,7 @@ def _to_copy_otherwise(
     return torch.empty_strided(source.shape, strides, dtype=dtype or source.dtype, device=device).copy_(source)
 
 
-@planned(aten._to_copy.default, aten.clone.default, before=_to_copy_otherwise, takes_negated=True)
+@planned(aten._to_copy.default, aten.clone.default, before=_to_copy_otherwise, takes_negated=True, takes_float8=True)
 def to_copy(
     plan: Planner,
     source: Tensor,
@@ -102,7 +102,7 @@ def _copy_from_otherwise(source: Tensor, target: Tensor, non_blocking: bool = Fa
     return target
 
 
-@planned(aten._copy_from.default, before=_copy_from_otherwise, takes_negated=True)
+@planned(aten._copy_from.default, before=_copy_from_otherwise, takes_negated=True, takes_float8=True)
 def copy_from(plan: Planner, source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
     return copy_stored.planner(plan, target, source, False, False)
 

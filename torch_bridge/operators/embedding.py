@@ -13,7 +13,7 @@ def _rows(table: Tensor, indices: Tensor) -> Tensor:
     )
 
 
-@planned(aten.embedding.default)
+@planned(aten.embedding.default, takes_float8=True)
 def embedding(plan: Planner, weight: Tensor, indices: Tensor, *gradient_options: object) -> Tensor:
     if weight.dim() != 2:
         raise RuntimeError("'weight' must be 2-D")

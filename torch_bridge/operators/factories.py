@@ -33,7 +33,7 @@ def _distinct(tensor: Tensor) -> Tensor:
     return tensor.as_strided(shape, tensor.stride())
 
 
-@planned(aten.fill_.Scalar, aten.fill_.Tensor, scalars=("value",))
+@planned(aten.fill_.Scalar, aten.fill_.Tensor, scalars=("value",), takes_float8=True)
 def fill(plan: Planner, target: Tensor, value: Scalar | Tensor) -> Tensor:
     if isinstance(value, Tensor):
         on_cpu(aten.fill_.Tensor, target, value)
@@ -44,7 +44,7 @@ def fill(plan: Planner, target: Tensor, value: Scalar | Tensor) -> Tensor:
     return target
 
 
-@planned(aten.zero_.default)
+@planned(aten.zero_.default, takes_float8=True)
 def zero(plan: Planner, target: Tensor) -> Tensor:
     plan.fill(_distinct(target), 0)
     return target
@@ -140,7 +140,7 @@ def fill_identity(plan: Planner, out: Tensor) -> Tensor:
     return plan.map(lambda: counter(0).equals(0), out, counters=[diagonal_number(out)])
 
 
-@planned(aten.eye.out, aten.eye.m_out)
+@planned(aten.eye.out, aten.eye.m_out, takes_float8=True)
 def eye(plan: Planner, rows: int, columns: int | None = None, *, out: Tensor) -> Tensor:
     shape = rows, rows if columns is None else columns
     for name, size in zip("nm", shape, strict=True):

@@ -75,7 +75,7 @@ def _declare(foreach: OpOverload, element: OpOverload, single: Planned) -> None:
     registry.declare(foreach, (lambda *arguments: run(*arguments[:-1], _numbers_in(arguments[-1]))) if unpacks else run)
 
 
-@planned()
+@planned(takes_float8=True)
 def _copy(plan: Planner, target: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
     return copying.copy_stored.planner(plan, target, source, conjugate=False, negate=False)
 

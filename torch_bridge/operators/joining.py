@@ -34,7 +34,7 @@ def _joined(plan: Planner, pieces: Sequence[Tensor], dim: int, dtype: torch.dtyp
     return result
 
 
-@planned(aten.cat.default, casts=True)
+@planned(aten.cat.default, casts=True, takes_float8=True)
 def cat(plan: Planner, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     for position, tensor in enumerate(tensors):
         if not tensor.dim():
@@ -58,7 +58,7 @@ def cat(plan: Planner, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return _joined(plan, list(pieces.values()), dim, dtype, tensors)
 
 
-@planned(aten.stack.default, casts=True)
+@planned(aten.stack.default, casts=True, takes_float8=True)
 def stack(plan: Planner, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     first = tensors[0]
     dim = wrap_dim(dim, first.dim() + 1)

@@ -40,7 +40,7 @@ def narrow_copy(x: Tensor, dim: int, start: int, length: int, *, out: Tensor) ->
     return deliver(x.narrow(dim, start, length).contiguous(), out)
 
 
-@planned(aten.flip.default)
+@planned(aten.flip.default, takes_float8=True)
 def flip(plan: Planner, x: Tensor, dims: Sequence[int]) -> Tensor:
     on_cpu(lambda tensor: aten.flip.default(tensor, dims), x)
     result = plan.empty_like(x)
@@ -59,7 +59,7 @@ def flip(plan: Planner, x: Tensor, dims: Sequence[int]) -> Tensor:
     return result
 
 
-@planned(aten.roll.default)
+@planned(aten.roll.default, takes_float8=True)
 def roll(plan: Planner, x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     on_cpu(lambda tensor: aten.roll.default(tensor, shifts, dims), x)
     if not dims:
@@ -80,7 +80,7 @@ def roll(plan: Planner, x: Tensor, shifts: Sequence[int], dims: Sequence[int] = 
     return result
 
 
-@planned(aten.repeat.default)
+@planned(aten.repeat.default, takes_float8=True)
 def repeat(plan: Planner, x: Tensor, repeats: Sequence[int]) -> Tensor:
     if len(repeats) < x.dim():
         raise RuntimeError("Number of dimensions of repeat dims can not be smaller than number of dimensions of tensor")

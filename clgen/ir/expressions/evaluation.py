@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from clgen.ir.dtypes import DType
@@ -21,6 +22,9 @@ def convert(values: Any, dtype: DType) -> Array:
     with np.errstate(all="ignore"):
         if array.dtype.kind not in "biu" and dtype.is_integer and dtype.itemsize < 8:
             array = array.astype(np.int64)
+        if dtype.saturates:
+            largest = float(ml_dtypes.finfo(dtype.numpy).max)
+            array = np.clip(array.astype(np.float32), -largest, largest)
         return array.astype(dtype.compute.numpy, copy=False).astype(dtype.numpy, copy=False)
 
 

@@ -76,7 +76,7 @@ def _index_otherwise(x: Tensor, indices: Indices) -> Any:
     return NotImplemented if _are_positions(x, indices) else index(x, _as_positions(x, indices))
 
 
-@planned(aten.index.Tensor, before=_index_otherwise)
+@planned(aten.index.Tensor, before=_index_otherwise, takes_float8=True)
 def index(plan: Planner, x: Tensor, indices: Indices) -> Tensor:
     table, positions, shape = _arrange(x, indices)
     strides = None
@@ -105,7 +105,11 @@ def _index_put_otherwise(x: Tensor, indices: Indices, values: Tensor, *options: 
 
 
 @planned(
-    aten._index_put_impl_.default, scalars=("values",), setting=private.is_deterministic, before=_index_put_otherwise
+    aten._index_put_impl_.default,
+    scalars=("values",),
+    setting=private.is_deterministic,
+    before=_index_put_otherwise,
+    takes_float8=True,
 )
 def index_put_(
     plan: Planner, x: Tensor, indices: Indices, values: Any, accumulate: bool = False, unsafe: bool = False

@@ -46,7 +46,7 @@ def _check_index(name: str, index: Tensor, other: Tensor, role: str, free: int |
             )
 
 
-@planned(aten.gather.default)
+@planned(aten.gather.default, takes_float8=True)
 def gather(plan: Planner, x: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     dim, result = wrap_dim(dim, x.dim()), plan.empty(index.shape, x.dtype)
     if index.numel():
@@ -77,7 +77,14 @@ def _scatter(
     return result
 
 
-@updating(aten.scatter.src, aten.scatter.value, aten.scatter.reduce, aten.scatter.value_reduce, scalars=("source",))
+@updating(
+    aten.scatter.src,
+    aten.scatter.value,
+    aten.scatter.reduce,
+    aten.scatter.value_reduce,
+    scalars=("source",),
+    takes_float8=True,
+)
 def scatter(
     plan: Planner, update: Update, x: Tensor, dim: int, index: Tensor, source: Any, *, reduce: str | None = None
 ) -> Tensor:
@@ -115,14 +122,14 @@ def _flat_table(name: str, flat: Tensor, index: Tensor) -> Tensor:
     return flat.view(flat.numel(), *[1] * index.dim())
 
 
-@planned(aten.take.default)
+@planned(aten.take.default, takes_float8=True)
 def take(plan: Planner, x: Tensor, index: Tensor) -> Tensor:
     result = plan.empty(index.shape, x.dtype)
     steps.gather(plan, "take", _flat_table("take", plan.reshape(x, (x.numel(),)), index), [index], result, wraps=True)
     return result
 
 
-@updating(aten.put.default)
+@updating(aten.put.default, takes_float8=True)
 def put(plan: Planner, update: Update, x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     steps.check_source_dtype("put_", x, source)
     if source.numel() != index.numel():

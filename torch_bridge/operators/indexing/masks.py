@@ -18,7 +18,7 @@ from torch_bridge.operators.cumulative import scan
 from torch_bridge.operators.indexing import steps
 
 
-@planned()
+@planned(takes_float8=True)
 def running_count(plan: Planner, x: Tensor) -> Tensor:
     """The number of nonzero elements up to each, in row-major order."""
     totals = plan.empty((x.numel(),), torch.int32 if x.numel() < 2**31 else torch.int64)
@@ -71,7 +71,7 @@ def masked_select(x: Tensor, mask: Tensor) -> Any:
     return _select(x.expand(shape), totals, _last(totals))
 
 
-@planned()
+@planned(takes_float8=True)
 def _select(plan: Planner, x: Tensor, totals: Tensor, size: int) -> Tensor:
     owners, result = _find_owners(plan, totals, plan.empty((size,), torch.int64)), plan.empty((size,), x.dtype)
     steps.gather(plan, "masked_select", plan.reshape(x, (x.numel(), 1)), [owners], result)
@@ -93,7 +93,7 @@ def masked_scatter_(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     return _spread(x, mask, source, totals) if source.numel() else x
 
 
-@planned()
+@planned(takes_float8=True)
 def _spread(plan: Planner, x: Tensor, mask: Tensor, source: Tensor, totals: Tensor) -> Tensor:
     places = plan.map(lambda total: where(total > 0, total - 1, 0), plan.empty_like(totals), totals)
     taken = plan.empty(totals.shape, x.dtype)

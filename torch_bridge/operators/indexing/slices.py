@@ -21,7 +21,7 @@ def _slices(name: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Tens
     return table_along(x, dim, shape), index.view(index.numel(), *[1] * (x.dim() - 1 - dim)), shape
 
 
-@planned(aten.index_select.default)
+@planned(aten.index_select.default, takes_float8=True)
 def index_select(plan: Planner, x: Tensor, dim: int, index: Tensor) -> Tensor:
     table, index, shape = _slices("index_select", x, dim, index)
     if not x.dim() and index.numel() != 1:
@@ -59,7 +59,7 @@ def index_add(
     return _update(plan, update, "index_add_", x, dim, index, source, reduction="sum", scale=alpha)
 
 
-@updating(aten.index_copy.default)
+@updating(aten.index_copy.default, takes_float8=True)
 def index_copy(plan: Planner, update: Update, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     if index.dtype != torch.int64:
         raise RuntimeError(f"index_copy_(): Expected a long tensor for index, but got {index.dtype}")
@@ -83,7 +83,7 @@ def index_reduce(
     return _update(plan, update, "index_reduce_", x, dim, index, source, reduction=reduce, include_self=include_self)
 
 
-@updating(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor, scalars=("value",))
+@updating(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor, scalars=("value",), takes_float8=True)
 def index_fill(plan: Planner, update: Update, x: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
     is_tensor = isinstance(value, Tensor)
     if is_tensor and value.dim():

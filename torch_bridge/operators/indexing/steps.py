@@ -13,6 +13,7 @@ from clgen.kernels.index import GatherProblem, ScatterProblem
 from torch_bridge.compat import private
 from torch_bridge.compat.private import OpOverload
 from torch_bridge.dispatch import Planner, operand, planned
+from torch_bridge.dispatch.calls import refuse_float8
 from torch_bridge.dispatch.registry import out_names, variants
 
 
@@ -37,6 +38,8 @@ def scatter(
 ) -> None:
     """`source` is a tensor that broadcasts to `shape`, or a number. The options are those of ScatterProblem."""
     _refuse_empty_table(name, table, indices, shape, options.get("wraps", False))
+    if options.get("reduction", "store") != "store":
+        refuse_float8(f"{name} with a reduction", table)
     if isinstance(source, Tensor):
         inputs, scalars = [*indices, source], [] if scale is None else [scale]
         options |= {"source": operand(source), "scaled": scale is not None}
@@ -85,7 +88,9 @@ class Update:
         return x
 
 
-def updating(*overloads: OpOverload, scalars: Collection[str] = ()) -> Callable[[Callable[..., Any]], None]:
+def updating(
+    *overloads: OpOverload, scalars: Collection[str] = (), takes_float8: bool = False
+) -> Callable[[Callable[..., Any]], None]:
     """Declares all forms of functional `overloads` from a planner that takes an `Update` before their arguments."""
 
     def decorate(planner: Callable[..., Any]) -> None:
@@ -95,7 +100,7 @@ def updating(*overloads: OpOverload, scalars: Collection[str] = ()) -> Callable[
 
             first, _, *others = inspect.signature(planner).parameters.values()
             form.__name__, form.__signature__ = planner.__name__, inspect.Signature([first, *others])  # type: ignore[attr-defined]
-            planned(*forms, scalars=scalars, setting=private.is_deterministic)(form)
+            planned(*forms, scalars=scalars, setting=private.is_deterministic, takes_float8=takes_float8)(form)
 
         declare(overloads, in_place=False)
         declare([variant for overload in overloads for variant in variants(overload) if not out_names(variant)], True)

@@ -10,11 +10,13 @@ from torch import Tensor
 from clgen.ir.dtypes import DType
 from torch_bridge.compat import private
 from torch_bridge.compat.private import OpOverload
+from torch_bridge.device.tensors import FLOAT8S
 from torch_bridge.dispatch import Leaves, Planner, Scalar, aten, broadcast_shape, on_cpu, registry
 from torch_bridge.dispatch.calls import Planned, cached
 from torch_bridge.dispatch.meta import meta_tensor
 from torch_bridge.dispatch.outputs import check_in_place_shape
 from torch_bridge.dispatch.scalars import class_of, example_of
+from torch_bridge.dispatch.signature import RunTime
 from torch_bridge.operators.pointwise.row import Constant, Row
 from torch_bridge.operators.pointwise.table import ROWS
 
@@ -42,7 +44,8 @@ class Overload:
 
         planner.__name__ = str(self.overload)
         run_time = [name for name in self.names[self.is_in_place :] if self.types[name] in _TENSORS + _NUMBERS]
-        return cached(planner, dict.fromkeys((*run_time, *map(self.names.index, run_time)), class_of))
+        classes: RunTime = dict.fromkeys((*run_time, *map(self.names.index, run_time)), class_of)
+        return cached(planner, classes, takes_float8=True)  # the CPU's operator refuses what it must
 
     def plan(self, plan: Planner, given: dict[str, Any]) -> Any:
         outs = {name: given[name] for name in self.out_names}
@@ -100,6 +103,8 @@ class Overload:
         keywords = {item.name: arguments[item.name] for item in self.parameters if item.kwarg_only}
         positional = [value for name, value in arguments.items() if name not in keywords]
         function = overload.overloadpacket if is_wrapped else overload
+        if self.row.name == "masked_fill" and arguments["self"].dtype in FLOAT8S:
+            function = _masked_fill_of_float8
         if outs:
             return on_cpu(
                 _with_empty_outs, function, [*outs], [out.dtype for out in outs.values()], *positional, **keywords
@@ -124,6 +129,12 @@ def _with_empty_outs(
 ) -> Any:
     outs = {name: torch.empty(0, dtype=dtype, device="cpu") for name, dtype in zip(names, dtypes, strict=True)}
     return function(*arguments, **keywords, **outs)
+
+
+def _masked_fill_of_float8(x: Tensor, mask: Tensor, value: Any) -> Tensor:
+    """The CPU lacks it, though it only moves elements. These two make its checks."""
+    x.float().masked_fill(mask, value)
+    return x.new_empty(2).fill_(value)
 
 
 KERNELS: dict[OpOverload, Planned] = {}

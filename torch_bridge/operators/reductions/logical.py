@@ -14,7 +14,7 @@ from torch_bridge.operators.reductions.planning import Dims, dimensions_of, redu
 def _declare(name: str) -> None:
     packet = getattr(aten, name)
 
-    @planned(packet.default, packet.dim, packet.dims)
+    @planned(packet.default, packet.dim, packet.dims, takes_float8=True)
     def truth(plan: Planner, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         # Unlike for other reductions, an empty list names no dimension.
         dimensions = () if dim == [] else dimensions_of(dim, x.dim())
@@ -31,7 +31,7 @@ _declare("any")
 _declare("all")
 
 
-@planned()
+@planned(takes_float8=True)
 def _all_equal(plan: Planner, x: Tensor, y: Tensor) -> Tensor:
     leaves, common = Leaves(), dtype_of(torch.result_type(x, y))
     return reduce(plan, leaves, [("all", leaves.read(x, common).equals(leaves.read(y, common)))], [torch.bool])[0]

@@ -49,7 +49,7 @@ for _rank in (1, 2, 3):
     _declare(f"replication_pad{_rank}d", "replicate", _rank)
 
 
-@planned(aten.constant_pad_nd.default, scalars=("value",))
+@planned(aten.constant_pad_nd.default, scalars=("value",), takes_float8=True)
 def constant_pad(plan: Planner, x: Tensor, pad: Sequence[int], value: Scalar | int = 0) -> Tensor:
     on_cpu(lambda tensor: aten.constant_pad_nd.default(tensor, [0] * len(pad)), x)
     margins = [(x.dim() - 1 - at, pad[2 * at], pad[2 * at + 1]) for at in range(len(pad) // 2)]
