@@ -2,7 +2,7 @@
 
 import torch
 
-from torch_bridge import ocl
+from torch_bridge import integrations, ocl
 from torch_bridge.compat import (
     accelerator,
     backend,
@@ -18,7 +18,6 @@ from torch_bridge.compat import (
 )
 from torch_bridge.device import allocation, generators, state, storages, views
 from torch_bridge.dispatch import autocast, fallback
-from torch_bridge.integrations import safetensors
 from torch_bridge.native import host
 from torch_bridge.native.library import front
 
@@ -46,8 +45,8 @@ def register_device() -> None:
         chunked_loss,
         compile_backend,
         data_parallel,
-        safetensors,
         storage_methods,
         streams,
+        integrations,  # last, because for a library that is already imported it loads the operators
     ):
         part.install()

@@ -1,4 +1,4 @@
-"""Registering Python functions as kernels of aten operators."""
+"""Registering Python functions as kernels of operators: aten's, and those that other libraries define."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ DEVICE, AUTOGRAD, AUTOCAST = "PrivateUse1", "AutogradPrivateUse1", "AutocastPriv
 BEHIND_NATIVE = "PrivateUse3"
 
 # Registrations last as long as these objects do.
-_aten = torch.library.Library("aten", "IMPL")
+_libraries: dict[str, torch.library.Library] = {}  # by namespace
 _every_namespace = torch.library.Library("_", "IMPL")
 _native = torch.library.Library("clgen_native", "IMPL")
 _kernels: dict[str, dict[str, Kernel]] = {}  # by dispatch key, then by name
@@ -27,10 +27,13 @@ _unwrapped: set[Kernel] = set()
 def register(operator: OpOverload | str, function: Kernel, key: str = DEVICE) -> None:
     """Makes `function` the kernel of an overload, which may be given by name: "add.Tensor", "relu"."""
     name = name_of(operator)
-    kernels = _kernels.setdefault(key, {})
+    namespace, _, within = name.rpartition("::")
+    namespace, kernels = namespace or "aten", _kernels.setdefault(key, {})
     if name in kernels:
-        raise RuntimeError(f"aten::{name} already has a kernel for {key}: {kernels[name]!r}")
-    _aten.impl(name, _as_kernel(function, key), key)
+        raise RuntimeError(f"{namespace}::{within} already has a kernel for {key}: {kernels[name]!r}")
+    if namespace not in _libraries:
+        _libraries[namespace] = torch.library.Library(namespace, "IMPL")
+    _libraries[namespace].impl(within, _as_kernel(function, key), key)
     kernels[name] = function
 
 
@@ -82,8 +85,13 @@ def shielded(function: Kernel) -> Kernel:
 
 
 def implemented() -> frozenset[str]:
-    """The names of the overloads that have a kernel for the device."""
-    return frozenset((*_kernels.get(DEVICE, ()), *_kernels.get(BEHIND_NATIVE, ())))
+    """The names of aten's overloads that have a kernel for the device."""
+    return frozenset(name for key in (DEVICE, BEHIND_NATIVE) for name in _kernels.get(key, ()) if "::" not in name)
+
+
+def has_kernel(operator: OpOverload | str) -> bool:
+    """Whether the device's kernel for an overload of any namespace is one of ours."""
+    return any(name_of(operator) in _kernels.get(key, ()) for key in (DEVICE, BEHIND_NATIVE))
 
 
 def cpu_kernel(operator: OpOverload | str) -> Kernel:
@@ -92,5 +100,6 @@ def cpu_kernel(operator: OpOverload | str) -> Kernel:
 
 
 def name_of(operator: OpOverload | str) -> str:
+    """With its namespace, unless that is aten."""
     name = operator if isinstance(operator, str) else operator.name()
     return name.removeprefix("aten::").removesuffix(".default")

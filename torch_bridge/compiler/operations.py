@@ -9,7 +9,7 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
-from torch_bridge.compat import private
+from torch_bridge.compat import library, private
 from torch_bridge.compat.private import OpOverload
 from torch_bridge.compiler import layouts
 from torch_bridge.device import state
@@ -70,7 +70,8 @@ class Operation:
         """Whether all that it can do to the world is to launch our kernels."""
         target = self._node.target
         if isinstance(target, OpOverload):
-            return target.namespace in ("aten", "prims") and torch.Tag.inplace_view not in target.tags
+            is_known = target.namespace in ("aten", "prims") or library.has_kernel(target)
+            return is_known and torch.Tag.inplace_view not in target.tags
         is_arithmetic = getattr(target, "__module__", None) in _ARITHMETIC_MODULES
         return is_arithmetic and not isinstance(target, private.OperatorBase)
 

@@ -1,6 +1,6 @@
 """Which function serves which overload, and the out= and in-place overloads that follow from a functional one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -69,6 +69,24 @@ def serve(overload: OpOverload, function: Kernel, keys: Sequence[str] = (library
         library.register(overload, kernel, key)
     for key in keys if teaching else ():
         front.serve(library.name_of(overload).encode(), key == library.AUTOGRAD)
+
+
+def serve_library(namespace: str, kernels: Mapping[str, Kernel]) -> None:
+    """Registers kernels for operators that another library has defined. Each key is "name.overload(its, parameters)".
+
+    An operator that is missing, or has other parameters, is left to the library, and named in an error at the end.
+    """
+    unknown = []
+    for signature, function in kernels.items():
+        name, _, parameters = signature.removesuffix(")").partition("(")
+        packet, _, variant = name.partition(".")
+        overload = getattr(getattr(getattr(torch.ops, namespace), packet, None), variant or "default", None)
+        if overload and parameters == ", ".join(argument.name for argument in private.schema(overload).arguments):
+            serve(overload, function)
+        else:
+            unknown.append(f"{namespace}::{name}")
+    if unknown:
+        raise LookupError(f"these operators are missing, or have other parameters: {', '.join(unknown)}")
 
 
 def overloads_of(name: str) -> list[OpOverload]:

@@ -3,8 +3,8 @@
 It checks a device's name against a fixed list, but hands a bare index to torch, where it means the accelerator.
 """
 
-import importlib.util
 import sys
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -18,10 +18,8 @@ def _as_index(device: Any) -> Any:
     return state.index_of(device) if is_ours else device
 
 
-def install() -> None:
-    if importlib.util.find_spec("safetensors") is None:
-        return
-    original = importlib.import_module("safetensors").safe_open
+def adapt(safetensors: ModuleType) -> None:
+    original = safetensors.safe_open
 
     def safe_open(filename: Any, framework: str, device: Any = "cpu", *args: Any, **kwargs: Any) -> Any:
         return original(filename, framework, _as_index(device), *args, **kwargs)

@@ -50,10 +50,13 @@ CLGEN_EXPORT void clgen_register_device() {
   register_primitives(aten_library<c10::DispatchKey::PrivateUse1>());
 }
 
+// A name without a namespace is aten's.
 CLGEN_EXPORT void clgen_serve(const char* name, bool above_autograd) {
-  auto& library = above_autograd ? aten_library<c10::DispatchKey::AutogradPrivateUse1>()
-                                 : aten_library<c10::DispatchKey::PrivateUse1>();
-  library.impl(name, boxed<CachedKernel>(above_autograd));
+  const char* end = std::strstr(name, "::");
+  const auto key = above_autograd ? c10::DispatchKey::AutogradPrivateUse1 : c10::DispatchKey::PrivateUse1;
+  auto* library =
+      new torch::Library(torch::Library::IMPL, end ? std::string(name, end) : "aten", key, __FILE__, __LINE__);
+  library->impl(name, boxed<CachedKernel>(above_autograd));
 }
 
 CLGEN_EXPORT void clgen_autocast(const char* name, int64_t rule, int64_t dtype_position) {
