@@ -8,7 +8,7 @@ import contextlib
 import functools
 import itertools
 import threading
-from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -36,6 +36,8 @@ from torch_bridge.native.library import front
 _SEED, _OFFSET = 0x2F6B_91C3_5D08_E7A5, 0x35A9_C470_1BE6_0000
 _CARRIED = 0x1C47_E2D9_83B5_0000  # and the numbers that inputs carry start here
 _TRANSFERS = "it copies to or from the host"
+
+Constants = Mapping[int, tuple[Any, ...] | None]  # a graph's attributes, with the elements of the small literals
 
 
 class NotCollected(Exception):
@@ -83,7 +85,7 @@ def is_plain(value: Any) -> bool:
 def collect(
     operations: Sequence[Operation],
     inputs: Mapping[int, Any],
-    constants: Container[int],
+    constants: Constants,
     carriers: Sequence[int],
     outputs: Sequence[int],
     whole_storages: bool,
@@ -97,6 +99,9 @@ def collect(
             if is_on_device(value) or is_plain(value) or (position in constants and getattr(value, "is_cpu", False))
         }
         given = {at: collector.locate(values[key]) for at, key in enumerate(inputs) if is_on_device(inputs[key])}
+        for at, key in enumerate(inputs):
+            if at in given:
+                given[at].buffer.values = constants.get(key)
         values |= {key: torch.tensor(_CARRIED + at, device="cpu") for at, key in enumerate(carriers)}
         failures = {}
         for operation in operations:

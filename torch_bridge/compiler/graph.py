@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.fx import GraphModule, Node
 
-from torch_bridge.compiler import explanation
+from torch_bridge.compiler import explanation, literals
 from torch_bridge.compiler.collection import NotCollected
 from torch_bridge.compiler.operations import Operation
 from torch_bridge.compiler.segment import EagerSegment, Segment
@@ -26,6 +26,7 @@ class Graph:
     """Which operators cannot be collected shows only when they are tried, so the parts are split as they run."""
 
     def __init__(self, module: GraphModule, kind: str) -> None:
+        literals.upload_once(module)
         nodes = list(module.graph.nodes)
         positions = {node: position for position, node in enumerate(nodes)}
         self._name = f"graph {next(_numbers)} ({kind})"
@@ -35,7 +36,11 @@ class Graph:
         for operation in operations:
             if operation.is_attribute:
                 self._blank[operation.result] = operation(())
-        self._constants = {operation.result for operation in operations if operation.is_attribute}
+        self._constants = {
+            operation.result: literals.values_of(nodes[operation.result], self._blank[operation.result])
+            for operation in operations
+            if operation.is_attribute
+        }
         self._results = []
         for result in nodes[-1].args[0]:
             self._results.append(positions[result] if isinstance(result, Node) else len(self._blank))

@@ -68,6 +68,11 @@ def order_to_keep(node: Node) -> list[int] | None:
     return sorted(range(len(shape)), key=lambda dimension: (-strides[dimension], -shape[dimension]))
 
 
+def is_free(node: Node) -> bool:
+    """Whether nothing can tell how the node's result lies in memory."""
+    return not node.meta.get(_KEEPS_TRACED_ORDER)
+
+
 def in_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
     """The tensor itself if it lies in that order without gaps, or else a copy that does."""
     if not order or tensor.permute(*order).is_contiguous():

@@ -24,6 +24,11 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
 }
 
 
+def _copied(like: torch.Tensor, source: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
+    """torch's own keeps the gaps of a slice, for which it copies the whole storage."""
+    return torch.empty_like(like).copy_(source, non_blocking)
+
+
 class Operation:
     """One node. Values are named by their nodes' positions in the graph."""
 
@@ -35,6 +40,8 @@ class Operation:
         self._order = None if layouts.is_view(node) else layouts.order_to_keep(node)
         if node.op == "get_attr":
             self._function: Any = functools.partial(operator.attrgetter(str(node.target)), module)
+        elif node.target is aten.copy.default and layouts.is_free(node):
+            self._function = _copied
         else:
             self._function = _STAND_INS.get(node.target, node.target)
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 from clgen.ir.cache import BoundedCache
 from torch_bridge.compat import private
 from torch_bridge.compiler import explanation, passes
-from torch_bridge.compiler.collection import collect, is_plain
+from torch_bridge.compiler.collection import Constants, collect, is_plain
 from torch_bridge.compiler.lowering import lower
 from torch_bridge.compiler.operations import Operation
 from torch_bridge.device import state
@@ -35,7 +35,7 @@ _serial_numbers = itertools.count()
 
 class EagerSegment:
     def __init__(
-        self, name: str, operations: Sequence[Operation], outputs: Sequence[int], constants: Container[int]
+        self, name: str, operations: Sequence[Operation], outputs: Sequence[int], constants: Constants
     ) -> None:
         self.name, self.operations, self.outputs, self.constants = name, operations, outputs, constants
         own = {operation.result for operation in operations}
@@ -72,7 +72,7 @@ class _Roles(NamedTuple):
 
 class Segment(EagerSegment):
     def __init__(
-        self, name: str, operations: Sequence[Operation], outputs: Sequence[int], constants: Container[int]
+        self, name: str, operations: Sequence[Operation], outputs: Sequence[int], constants: Constants
     ) -> None:
         super().__init__(name, operations, outputs, constants)
         self._reads_strides = any(operation.reads_strides for operation in operations)

@@ -16,6 +16,7 @@ class Buffer:
 
     nbytes: int
     dtype: DType | None = None  # of the tensor that it was made for
+    values: tuple[Any, ...] | None = None  # of a small literal, which no step writes
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Step:
     writes: tuple[Access, ...]
     scalars: tuple[Any, ...]
     origins: tuple[str, ...] = ()  # the graph's nodes whose work it does
-    position: int = 0
+    position: float = 0
 
     @property
     def accesses(self) -> tuple[Access, ...]:
@@ -99,7 +100,7 @@ class Schedule:
 
     def __init__(self, steps: Iterable[Step], visible: Collection[Buffer]) -> None:
         self.visible = visible
-        self._steps: dict[int, Step] = {}
+        self._steps: dict[float, Step] = {}
         self._users: defaultdict[Buffer, dict[Step, None]] = defaultdict(dict)
         for position, step in enumerate(steps):
             self.add(step, position)
@@ -108,19 +109,25 @@ class Schedule:
         """Each position's step at the time when its turn comes."""
         return (self._steps[position] for position in sorted(self._steps) if position in self._steps)
 
-    def add(self, step: Step, position: int) -> Step:
+    def add(self, step: Step, position: float) -> Step:
         assert position not in self._steps
         step.position, self._steps[position] = position, step
         for access in step.accesses:
             self._users[access.buffer][step] = None
         return step
 
+    def insert_before(self, step: Step, position: float) -> Step:
+        """At that position if it is free, or else between it and the step before."""
+        if position in self._steps:
+            position = (position + max((at for at in self._steps if at < position), default=position - 1)) / 2
+        return self.add(step, position)
+
     def remove(self, step: Step) -> None:
         del self._steps[step.position]
         for access in step.accesses:
             self._users[access.buffer].pop(step, None)
 
-    def replace(self, old: Iterable[Step], new: Step, position: int) -> Step:
+    def replace(self, old: Iterable[Step], new: Step, position: float) -> Step:
         for step in old:
             self.remove(step)
         return self.add(new, position)
@@ -141,7 +148,7 @@ class Schedule:
     def is_needed(self, buffer: Buffer, apart_from: Collection[Step]) -> bool:
         return buffer in self.visible or any(step not in apart_from for step in self._users[buffer])
 
-    def is_free(self, reads: Iterable[Access], writes: Iterable[Access], start: int, end: int) -> bool:
+    def is_free(self, reads: Iterable[Access], writes: Iterable[Access], start: float, end: float) -> bool:
         """Whether these accesses can move past the steps that lie strictly between two positions."""
         start, end = sorted((start, end))
         return not any(
@@ -151,10 +158,10 @@ class Schedule:
             for step in self._users[access.buffer]
         )
 
-    def can_move(self, step: Step, position: int) -> bool:
+    def can_move(self, step: Step, position: float) -> bool:
         return self.is_free(step.reads, step.writes, step.position, position)
 
-    def meeting_place(self, first: Step, second: Step) -> int | None:
+    def meeting_place(self, first: Step, second: Step) -> float | None:
         """A position at which both steps could run."""
         if self.can_move(first, second.position):
             return second.position

@@ -2,17 +2,20 @@
 
 from collections.abc import Collection, Sequence
 
-from torch_bridge.compiler.passes import batching, folding, joining, pointwise, pruning
+from torch_bridge.compiler.passes import batching, concatenation, constants, folding, joining, pointwise, pruning
 from torch_bridge.compiler.steps import Buffer, Schedule, Step
 
 PASSES = [
     pruning.drop_dead,
     pruning.drop_copies,
+    constants.inline,
     pointwise.fuse,
+    concatenation.merge_before_joining,
     pruning.drop_dead,
     joining.add_cheap_prologues,
     joining.add_epilogues,
     joining.add_prologues,
+    concatenation.merge,
     pruning.drop_dead,
     pruning.drop_copies,
     batching.batch,  # last, because its steps do not list what they update in place among their reads

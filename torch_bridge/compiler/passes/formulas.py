@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clgen.ir.expressions import Expression, element, substitute, walk
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, counter, element, scalar, substitute, walk, where
 from clgen.ir.layout import Shape, dense_strides
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.random import RandomProblem
 from clgen.runtime.commands import Variable
 from torch_bridge.compiler.passes.index_maps import IndexMap, follow
 from torch_bridge.compiler.steps import Access, Step
+from torch_bridge.device.tensors import INTEGER_OF_SIZE, dtype_of
 
 # Beyond these a kernel runs out of registers or parameters, and takes long to build.
 MOST_OPERANDS, MOST_SCALARS, MOST_NODES = 16, 64, 400
@@ -40,6 +43,10 @@ class Formula:
         return [node.operator for node in walk(self.roots) if node.operands]
 
     @property
+    def draws(self) -> bool:
+        return "philox" in self.operators
+
+    @property
     def is_copy(self) -> bool:
         """Whether it moves one operand's elements unchanged."""
         if len(self.roots) != 1 or self.roots[0].operator != "element":
@@ -66,8 +73,13 @@ class Formula:
     def stored(self, index: int, prologue_count: int = 0) -> Expression:
         """Write `index` as a later step would read it from memory, so that fusion rounds as eager mode does."""
         root, dtype = self.roots[prologue_count + index], self.writes[index].operand.dtype
-        is_read_so = root.operator == "element" and self.reads[root.value].operand.dtype is dtype
-        return root if is_read_so or (root.operator == "cast" and root.value is dtype) else root.cast(dtype)
+
+        def is_rounded(node: Expression) -> bool:
+            if node.operator == "element":
+                return self.reads[node.value].operand.dtype is dtype
+            return node.operator == "cast" and node.value is dtype
+
+        return root if all(map(is_rounded, _choices(root))) else root.cast(dtype)
 
     def followed(self, view: Access, own: Access) -> IndexMap | None:
         """Where the elements of `view` are in this formula, which has the access `own` to the same buffer."""
@@ -76,12 +88,15 @@ class Formula:
     def moved(self, index_map: IndexMap) -> "Formula | None":
         """The formula in the other shape of a map from `followed`."""
         count, shape = len(self.reads) + len(self.writes), index_map.shape
-        if any(index_map.offsets[count:]):
+        starts = {counter(index): start for index, start in enumerate(index_map.offsets[count:]) if start}
+        if starts and self.draws:
             return None
+        shifted = {leaf: leaf + scalar(at, dtypes.int64) for at, leaf in enumerate(starts, len(self.scalars))}
+        roots = tuple(substitute(self.roots, shifted)) if starts else self.roots
         moves = zip(self.reads + self.writes, index_map.strides, index_map.offsets, strict=False)
         accesses = tuple(access.viewed(shape, strides, offset) for access, strides, offset in moves)
         reads, writes = accesses[: len(self.reads)], accesses[len(self.reads) :]
-        return Formula(shape, self.roots, reads, self.scalars, index_map.strides[count:], writes)
+        return Formula(shape, roots, reads, (*self.scalars, *starts.values()), index_map.strides[count:], writes)
 
     def split(self, index_map: IndexMap) -> "Formula":
         """The formula of the view that was followed, with its dimensions split."""
@@ -139,11 +154,31 @@ class Formula:
         )
 
     def as_step(self, origins: tuple[str, ...]) -> Step:
-        formula = self._for_random_family() or self
+        drawing, bits = self._for_random_family(), INTEGER_OF_SIZE.get(self.writes[0].operand.dtype.itemsize)
+        formula = drawing or (self.moving_bits_as(dtype_of(bits)) if bits else None) or self
         reads, writes = (tuple(access.operand for access in each) for each in (formula.reads, formula.writes))
-        kind = BroadcastProblem if formula is self else RandomProblem
+        kind = RandomProblem if drawing else BroadcastProblem
         problem = kind(formula.roots, reads, writes, formula.counters)
         return Step(problem, formula.reads, formula.writes, formula.scalars, origins)
+
+    def moving_bits_as(self, dtype: DType) -> "Formula | None":
+        """The same in another dtype of that size, if all that it does is to choose among its operands' elements."""
+        old, choices = self.writes[0].operand.dtype, [node for root in self.roots for node in _choices(root)]
+        if old.itemsize != dtype.itemsize or any(node.operator != "element" for node in choices):
+            return None
+        if any(access.operand.dtype is not old for access in self.reads + self.writes):
+            return None
+        conditions = [node.operands[0] for node in walk(self.roots) if node.operator == "where"]
+        if any(node.operator == "element" for node in walk(conditions)):
+            return None
+
+        def retyped(node: Expression) -> Expression:
+            if node.operator == "element":
+                return element(node.value, dtype)
+            return where(node.operands[0], *map(retyped, node.operands[1:]))
+
+        reads, writes = (tuple(access.retyped(dtype) for access in each) for each in (self.reads, self.writes))
+        return replace(self, roots=tuple(map(retyped, self.roots)), reads=reads, writes=writes)
 
     def _for_random_family(self) -> "Formula | None":
         """The formula with its dimensions in the order in which its draw counts the elements, if there is one."""
@@ -173,7 +208,23 @@ def formula_of(step: Step | None) -> Formula | None:
     formula = Formula(shape, roots, reads, step.scalars, counters, writes)
     # Copies move bits as integers, which would hide the values from the steps around them.
     dtype = writes[0].buffer.dtype
-    is_plain_copy = formula.is_copy and len(reads) == 1 and dtype is reads[0].buffer.dtype
-    if is_plain_copy and dtype and dtype.itemsize == writes[0].operand.dtype.itemsize:
-        return Formula(shape, (element(0, dtype),), (reads[0].retyped(dtype),), writes=(writes[0].retyped(dtype),))
-    return formula
+    return (formula.moving_bits_as(dtype) if dtype else None) or formula
+
+
+def select(position: Expression, choices: Sequence[Expression]) -> Expression:
+    """`choices[position]`."""
+    value = choices[-1]
+    for at, choice in reversed(list(enumerate(choices[:-1]))):
+        value = value if choice is value else where(position.equals(at), choice, value)
+    return value
+
+
+def _choices(root: Expression) -> list[Expression]:
+    """The nodes among which it selects."""
+    found: dict[Expression, bool] = {}
+    pending = [root]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found[node] = node.operator != "where"
+            pending += node.operands[1:] if node.operator == "where" else ()
+    return [node for node, is_choice in found.items() if is_choice]

@@ -6,9 +6,10 @@ from torch_bridge.compiler.passes.formulas import Formula, formula_of
 from torch_bridge.compiler.passes.index_maps import IndexMap
 from torch_bridge.compiler.steps import Schedule, Step
 
-_CHEAP = {
+CHEAP = {
     *("cast", "where", "add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum"),
     *("equal", "not_equal", "less", "less_equal", "bitwise_and", "bitwise_or", "bitwise_not"),
+    *("shift_left", "shift_right"),
 }
 _MOST_REPEATED = 8  # operators that may be computed once for each reader
 
@@ -63,7 +64,7 @@ def is_worth_repeating(schedule: Schedule, producer: Step, source: Formula, cons
     if is_only_user and size <= source.size:
         return True
     operators = source.operators
-    if len(operators) > _MOST_REPEATED or not _CHEAP.issuperset(operators):
+    if len(operators) > _MOST_REPEATED or not CHEAP.issuperset(operators):
         return False
     read_bytes = sum(read.operand.bytes for read in source.reads)
     return len(source.reads) <= 2 and read_bytes <= min(write.operand.bytes for write in source.writes)
