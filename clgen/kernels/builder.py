@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mako.template import Template
@@ -41,6 +41,7 @@ class KernelBuilder:
         self.index_dtype = dtypes.int32 if all(extent < NARROW_INDEX_LIMIT for extent in extents) else dtypes.int64
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._unshifted: set[str] = set()
+        self._tables: list[str] = []
         self._words: dict[str, tuple[str, Any]] = {}  # the constants that are 32-bit integers
 
     def input(self, name: str, slot: int, dtype: DType) -> str:
@@ -78,6 +79,12 @@ class KernelBuilder:
     def constant(self, name: str, value: Number, dtype: DType) -> str:
         return self._constant(name, dtype.c_type, value, dtype)
 
+    def table(self, name: str, values: Sequence[Number], dtype: DType) -> str:
+        """An array in constant memory, which is part of the source."""
+        listed = ", ".join(map(dtype.literal, values))
+        self._tables.append(f"__constant {dtype.c_type} {name}[{len(values)}] = {{{listed}}};")
+        return name
+
     def size(self, name: str, value: int) -> str:
         """A size, stride or offset."""
         return self._constant(name, "index_t", value, self.index_dtype)
@@ -111,7 +118,7 @@ class KernelBuilder:
         body = rendering.render(
             template, kernel=self, group_size=group_size, generate=generate, vectors=vectors, **context
         )
-        functions = rendering.functions_called_by(preamble + body) + ([preamble] if preamble else [])
+        functions = self._tables + rendering.functions_called_by(preamble + body) + ([preamble] if preamble else [])
         gathered = gather(self._words)
         parameters = gathered.parameters + [
             each for name, each in self._parameters.items() if name not in gathered.names
@@ -120,7 +127,7 @@ class KernelBuilder:
         uses_float64 = any(_FLOAT64.search(code) for code in (body, *functions, *declarations))
         if uses_float64 and not self.device.has_float64:
             raise UnsupportedError(f"{self.device.name} has no float64 (cl_khr_fp64); use float32 or complex64")
-        if sum(_bytes_of(argument) for _, argument in self._parameters.values()) > PARAMETER_BYTES:
+        if parameter_bytes(argument for _, argument in self._parameters.values()) > PARAMETER_BYTES:
             raise DeviceLimitError(f"{self.name} has too many operands for {PARAMETER_BYTES} bytes of parameters")
         text = rendering.render(
             "kernel.mako",
@@ -151,6 +158,10 @@ class KernelBuilder:
         declared = self._parameters.setdefault(name, (declaration, argument))
         assert declared == (declaration, argument), f"{self.name} declares {name} in two ways"
         return name
+
+
+def parameter_bytes(arguments: Iterable[Argument]) -> int:
+    return sum(map(_bytes_of, arguments))
 
 
 def _bytes_of(argument: Argument) -> int:

@@ -17,7 +17,7 @@ from typing import Any
 from clgen.errors import ProblemError
 from clgen.ir import dtypes
 from clgen.ir.dtypes import DType, Number
-from clgen.ir.expressions import Expression, apply, constant, walk, where
+from clgen.ir.expressions import Expression, apply, constant, lookup, walk, where
 from clgen.ir.expressions.nodes import LEAVES
 
 MAX_ITEMS = 4096  # of a list, and so of an expression's steps and leaves
@@ -160,6 +160,9 @@ def _decode_step(step: Any, earlier: list[Expression], place: str) -> Expression
     if name == "where":
         _require(len(rest) == 3, place, "where and three operands", step)
         return where(*map(node, rest))
+    if name == "lookup":
+        _require(len(rest) == 2 and node(rest[0]).operator == "table", place, "lookup, a table and an index", step)
+        return lookup(node(rest[0]).value, node(rest[0]).dtype, node(rest[1]))
     if name not in (*LEAVES, "constant", "cast"):
         return apply(name, *map(node, rest))
     _require(len(rest) == 2, place, f"{name}, a dtype and a value", step)

@@ -14,6 +14,7 @@ from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, aten, on_cpu, operand, planned
 from torch_bridge.operators import precision
 from torch_bridge.operators.pointwise.activations import gelu
+from torch_bridge.operators.unpacking import Unpacked
 
 _FACTORS = ("alpha", "beta")
 _product = partial(planned, setting=precision.of_products)
@@ -22,16 +23,20 @@ _product = partial(planned, setting=precision.of_products)
 def multiply(
     plan: Planner,
     out: Tensor,
-    left: Tensor,
-    right: Tensor,
+    left: Tensor | Unpacked,
+    right: Tensor | Unpacked,
     epilogue: Expression | None = None,
     leaves: Leaves | None = None,
 ) -> Tensor:
     leaves = leaves or Leaves()
     allowed = precision.of_products() if left.dtype is torch.float32 else "full"
     extras = tuple(map(operand, leaves.tensors))
-    problem = GemmProblem(operand(left), operand(right), operand(out), extras, epilogue, allowed)
-    plan.run(problem, [left, right, *leaves.tensors], [out], leaves.scalars)
+    first, second = (each.prologue() if isinstance(each, Unpacked) else operand(each) for each in (left, right))
+    problem = GemmProblem(first, second, operand(out), extras, epilogue, allowed)
+    tensors = [tensor for each in (left, right) for tensor in (each.tensors if isinstance(each, Unpacked) else [each])]
+    unpacking = [value for each in (left, right) if isinstance(each, Unpacked) for value in each.scalars]
+    scalars = leaves.scalars[: len(problem.scalars) - len(unpacking)] + unpacking
+    plan.run(problem, tensors + leaves.tensors, [out], scalars)
     return out
 
 

@@ -16,12 +16,18 @@ class Code:
 
 
 def generate(roots: Sequence[Expression], leaves: Mapping[str, str], prefix: str = "term") -> Code:
-    """`leaves` gives the C value of each leaf by name. A scalar's is by default the kernel parameter of its name."""
+    """`leaves` gives the C value of each leaf by name, and for a table that of its entry at `{0}`.
+
+    A scalar's is by default the kernel parameter of its name.
+    """
     names: dict[Expression, str] = {}
     statements: list[str] = []
     for node in walk(roots):
         if node.operator == "constant":
             names[node] = node.dtype.literal(node.value)
+            continue
+        if node.operator == "table":
+            names[node] = leaves[f"table{node.value}"]
             continue
         names[node] = f"{prefix}{len(statements)}"
         value = _spell(node, [names[operand] for operand in node.operands], leaves)
@@ -34,6 +40,8 @@ def _spell(node: Expression, operands: list[str], leaves: Mapping[str, str]) -> 
         return leaves.get(name, name) if node.operator == "scalar" else leaves[name]
     if node.operator == "where":
         return "{} ? {} : {}".format(*operands)
+    if node.operator == "lookup":
+        return operands[0].format(operands[1])
     source = node.operands[0].dtype
     if node.operator == "cast":
         target = node.value

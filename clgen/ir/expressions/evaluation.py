@@ -51,6 +51,8 @@ def _step(node: Expression, operands: list[Array], leaves: Mapping[str, Any]) ->
         return node.value
     if node.operator == "cast":
         return convert(operands[0], node.value)
+    if node.operator == "lookup":
+        return operands[0][np.clip(operands[1].astype(np.int64), 0, len(operands[0]) - 1)]
     if node.operator == "where":
         return np.where(*operands)
     return OPERATORS[node.operator].reference(*map(widen, operands))

@@ -14,7 +14,7 @@ from clgen.ir.expressions.table import OPERATORS
 Value = Union["Expression", Number]
 
 # Leaves get their values from the kernel family, under the names "element0", "scalar1" and so on.
-LEAVES = ("element", "scalar", "counter", "accumulated")
+LEAVES = ("element", "scalar", "counter", "accumulated", "table")
 
 _interned: "weakref.WeakValueDictionary[tuple[Any, ...], Expression]" = weakref.WeakValueDictionary()
 _interning = threading.RLock()
@@ -118,6 +118,13 @@ def accumulated(dtype: DType, index: int = 0) -> Expression:
     return Expression("accumulated", dtype.compute, value=index)
 
 
+def lookup(table: int, dtype: DType, index: Expression) -> Expression:
+    """In a prologue, the entry of a table that is stored as `dtype`. An index outside gives the nearest end."""
+    if not index.dtype.is_integer:
+        raise ProblemError(f"the index of a table must be an integer, not {index.dtype}")
+    return Expression("lookup", dtype.compute, (Expression("table", dtype.compute, value=table), index))
+
+
 def constant(value: Number, dtype: DType) -> Expression:
     if not dtype.is_inexact and dtype.convert(value) != value:
         raise ProblemError(f"the constant {value} does not fit {dtype}")
@@ -202,6 +209,8 @@ def check_leaves(roots: Iterable[Expression], **available: Iterable[DType]) -> N
 def _check_leaves(roots: tuple[Expression, ...], *available: tuple[str, tuple[DType, ...]]) -> None:
     supplied = {f"{kind}{at}": dtype.compute for kind, listed in available for at, dtype in enumerate(listed)}
     for node in walk(roots):
+        if any(each.operator == "table" for each in node.operands[node.operator == "lookup" :]):
+            raise ProblemError(f"a table can only be looked up, and is no operand of {node.operator}")
         if node.leaf_name and supplied.get(node.leaf_name) is not node.dtype:
             raise ProblemError(f"the expression reads {node.leaf_name} as {node.dtype}, but the problem has {supplied}")
 

@@ -20,12 +20,15 @@ _PLANS = {
 
 
 def variant(product: Contraction) -> str:
-    return tiled.layout(product) + (" tf32" if product.precision == "tf32" else "")
+    prologues = (f"{factor} {prologue.describe()}" for factor, prologue in product.prologues.items())
+    return " ".join([tiled.layout(product), *["tf32"] * (product.precision == "tf32"), *prologues])
 
 
 def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
+    if product.has_totals:
+        return matrix_vector.grids(product, device)
     return [
-        tiled.grid(product.accumulator, device),
+        tiled.grid(product.accumulator, device, product.table_bytes),
         *matrix.grids(product, device),
         *fragments.grids(product, device),
         *packed.grids(product, device),

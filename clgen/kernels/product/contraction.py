@@ -2,7 +2,7 @@
 
 Each of the four indices runs over any number of axes, so a convolution is a matrix product that is never
 unfolded in memory. Padding is a window: a coordinate that moves along the axes like an offset does, and
-outside whose range its factor reads as zero.
+outside whose range its factor reads as zero. A factor with a prologue has several views in place of one.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,8 +12,10 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, accumulated
 from clgen.ir.expressions.nodes import scalar_dtypes
-from clgen.ir.layout import Axis, Operand, count, dividing_width, merge_axes
+from clgen.ir.layout import Axis, Operand, count, dense_strides, dividing_width, merge_axes
 from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.product.prologue import Prologue
+from clgen.kernels.product.reader import declare_operands
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,9 @@ class Window:
 
 @dataclass(frozen=True)
 class Contraction:
-    operands: Mapping[str, Operand]  # in slot order: "left", "right", the epilogue's "element0"..., "output"
+    operands: Mapping[
+        str, Operand
+    ]  # in slot order: those of "left" and "right", the epilogue's "element0"..., "output"
     batch: Sequence[Axis]
     rows: Sequence[Axis]
     columns: Sequence[Axis]
@@ -36,15 +40,34 @@ class Contraction:
     precision: str = "full"
     row_factor: str = "left"
     column_factor: str = "right"
+    prologues: Mapping[str, Prologue] = field(default_factory=dict)  # by factor; their scalars follow the epilogue's
+
+    def factor(self, name: str) -> Prologue | Operand:
+        return self.prologues.get(name) or self.operands[name]
+
+    @property
+    def dtype(self) -> DType:
+        """Of both factors."""
+        return self.factor("left").dtype
 
     @property
     def accumulator(self) -> DType:
-        return self.operands["left"].dtype.accumulator
+        return self.dtype.accumulator
+
+    @property
+    def has_totals(self) -> bool:
+        return "left" in self.prologues and bool(self.prologues["left"].totals)
+
+    @property
+    def table_bytes(self) -> int:
+        """The local memory that the prologues' constants take, with room to align what follows them."""
+        tables = [table for each in self.prologues.values() for table in each.tables if isinstance(table, tuple)]
+        return sum(4 * len(table) + 128 for table in tables)
 
     @property
     def results(self) -> list[str]:
         """The views that are touched once for each result."""
-        return list(self.operands)[2:]
+        return [name for name in self.operands if not name.startswith(("left", "right"))]
 
     @property
     def sizes(self) -> tuple[int, int, int, int]:
@@ -76,8 +99,11 @@ class Contraction:
 
         return [window for window in self.windows if window.factor == factor and is_left(window)]
 
+    def views_of(self, factor: str) -> list[str]:
+        return list(self.prologues[factor].strides(factor)) if factor in self.prologues else [factor]
+
     def with_windows(self, factor: str) -> list[str]:
-        return [factor, *(window.name for window in self.windows_of(factor))]
+        return [*self.views_of(factor), *(window.name for window in self.windows_of(factor))]
 
     def factor_axes(self, factor: str) -> tuple[list[Axis], list[Axis]]:
         """Those of its rows or columns, and those of the depth, as the factor and its windows see them."""
@@ -94,15 +120,18 @@ class Contraction:
         return dividing_width(limit, along.size, self.starts.get(view, 0), *(axis.stride(view) for axis in others))
 
     def builder(self, name: str, device: DeviceInfo, views: Iterable[str], *extents: int) -> KernelBuilder:
-        """A kernel that has the named operands' pointers, the windows' limits and the epilogue's scalars."""
+        """A kernel that has the named factors' and results' pointers and scalars, and the windows' limits."""
         axes = [*self.result_axes, *self.depth]
         # Offsets are formed before the windows are checked, so they reach into the padding.
         reaches = (
             abs(self.starts.get(view, 0)) + sum(abs(axis.stride(view)) * (axis.size - 1) for axis in axes)
-            for view in self.operands
+            for view in (*self.views_of("left"), *self.views_of("right"), *self.results)
         )
         kernel = KernelBuilder(name, device, list(self.operands.values()), *reaches, *self.sizes, *extents)
         for view in views:
+            if view in self.prologues:
+                self._declare_prologue(kernel, view)
+                continue
             declare = kernel.output if view == "output" else kernel.input
             declare(view, list(self.operands).index(view), self.operands[view].dtype)
             for window in self.windows_of(view):
@@ -112,6 +141,22 @@ class Contraction:
             if view == "output":
                 kernel.scalars(scalar_dtypes([self.epilogue]))
         return kernel
+
+    def _declare_prologue(self, kernel: KernelBuilder, factor: str) -> None:
+        slot, scalar = 0, len(scalar_dtypes([self.epilogue]))
+        if factor == "right":
+            slot = sum(name.startswith("left") for name in self.operands)
+            scalar += len(self.prologues["left"].scalars) if "left" in self.prologues else 0
+        declare_operands(kernel, factor, self.prologues[factor], slot, scalar)
+
+
+def refined(parts: Sequence[Axis], whole: Axis) -> list[Axis]:
+    """The parts of one dimension, along which the views of `whole` now move too."""
+    steps = dense_strides([part.size for part in parts])
+    return [
+        Axis(part.size, {**part.strides, **{name: stride * step for name, stride in whole.strides.items()}})
+        for part, step in zip(parts, steps, strict=True)
+    ]
 
 
 def as_seen_by(views: Iterable[str], axes: Iterable[Axis], order_by: str | None = None) -> list[Axis]:
@@ -126,9 +171,15 @@ def inside(kernel: KernelBuilder, window: Window, coordinate: str) -> str:
     return f"({unsigned})({coordinate}) < ({unsigned}){window.name}_limit"
 
 
-def name_operands(left: Operand, right: Operand, extras: Sequence[Operand], output: Operand) -> dict[str, Operand]:
+def name_operands(
+    left: Operand | Prologue, right: Operand | Prologue, extras: Sequence[Operand], output: Operand
+) -> dict[str, Operand]:
     elements = {f"element{index}": extra.broadcast_to(output.shape) for index, extra in enumerate(extras)}
-    return {"left": left, "right": right, **elements, "output": output}
+    return {**operands_of("left", left), **operands_of("right", right), **elements, "output": output}
+
+
+def operands_of(name: str, factor: Operand | Prologue) -> dict[str, Operand]:
+    return factor.operands(name) if isinstance(factor, Prologue) else {name: factor}
 
 
 def epilogue_or_sum(epilogue: Expression | None, dtype: DType) -> Expression:

@@ -112,7 +112,7 @@ class Tiling:
     def local_bytes(self) -> int:
         return max(self.stages * self.stage_bytes, self.finished_rows * self.row_pitch * 4)
 
-    def fits(self, device: DeviceInfo) -> bool:
+    def fits(self, device: DeviceInfo, table_bytes: int = 0) -> bool:
         tile = self.tile
         shorter_side = min(tile.rows, tile.columns)
         return (
@@ -120,7 +120,7 @@ class Tiling:
             and 64 <= tile.group_size <= min(device.max_group_size, 256)
             and shorter_side >= SLAB
             and shorter_side * self.step_bytes >= tile.group_size * CHUNK_BYTES  # each work-item has some to load
-            and self.local_bytes <= matrix_units.local_bytes(self.unit, device)
+            and self.local_bytes + table_bytes <= matrix_units.local_bytes(self.unit, device)
         )
 
 
@@ -146,7 +146,7 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
         "stages": (2, 3, 4, 5) if unit.copies_async else (2,),
         "groups_per_unit": (0, 1, 2, 3, 4),
     }
-    return [Grid(knobs, lambda settings: Tiling.of(unit, settings).fits(device))]
+    return [Grid(knobs, lambda settings: Tiling.of(unit, settings).fits(device, product.table_bytes))]
 
 
 def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate]:
@@ -161,7 +161,7 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate
     for favourite in _FAVOURITES[unit.template]:
         for stages in (3, 2) if unit.copies_async else (2,):
             tiling = Tiling(unit, name, *favourite.sizes, stages, favourite.groups_per_unit)
-            if tiling.fits(device) and (favourite.has_room or is_streamed):
+            if tiling.fits(device, product.table_bytes) and (favourite.has_room or is_streamed):
                 chosen.append(tiles.Candidate(tiling.settings(), tiling.tile, rate * favourite.share))
                 break
     return chosen
@@ -178,7 +178,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "tiling": tiling,
             "loaders": MatrixLoader.both(kernel, product, tile, **abilities),
             "unroll": "#pragma unroll",
-            "preamble": unit.functions(tiling.arithmetic, product.operands["left"].dtype) + "\nKERNEL_ATTRIBUTES",
+            "preamble": unit.functions(tiling.arithmetic, product.dtype) + "\nKERNEL_ATTRIBUTES",
         }
 
     return tiles.plan("fragment_product", product, tile, matrix.longest_run(product), device, context_of)

@@ -7,6 +7,7 @@ from clgen.ir.layout import Axis
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product.contraction import Contraction, as_seen_by
 from clgen.kernels.product.factor import Factor
+from clgen.kernels.product.reader import run_width
 
 _SECTOR = 8  # elements that memory delivers at once
 
@@ -21,6 +22,11 @@ class Access:
     @classmethod
     def of(cls, product: Contraction, factor: str, width_limit: int) -> "Access":
         outer, depth = product.factor_axes(factor)
+        if prologue := product.prologues.get(factor):
+            view = prologue.leading_view(factor)
+            steps = [[abs(axis.stride(view)) for axis in axes if axis.stride(view)] for axes in (outer, depth)]
+            along_depth = not steps[0] or (bool(steps[1]) and min(steps[1]) <= min(steps[0]))
+            return cls(along_depth, run_width(depth if along_depth else outer, width_limit))
 
         def useful_share(axis: Axis) -> float:
             return min(axis.size, _SECTOR) / min(abs(axis.stride(factor)) or _SECTOR, _SECTOR)
@@ -86,6 +92,7 @@ class Loader(Factor):
             product,
             factor,
             access.along_depth,
+            widths if factor in product.prologues else None,
             extent=tile[0],
             outer_width=widths[0],
             depth_width=widths[1],

@@ -28,9 +28,11 @@ ROW_PADDING = 8  # floats after each row of sums in local memory, which spreads 
 
 def arithmetic(product: Contraction, device: DeviceInfo) -> str | None:
     """What the units multiply: "i8", "bf16", "f16", "tf32", or "split": a float32 as the sum of two tf32 parts."""
-    dtype = product.operands["left"].dtype
+    dtype = product.dtype
     if dtype is not dtypes.float32:
         return {dtypes.int8: "i8", dtypes.bfloat16: "bf16", dtypes.float16: "f16"}.get(dtype)
+    if product.prologues:  # a split sum that is not finite is computed again, from factors in memory
+        return None
     if product.precision == "tf32":
         return "tf32"
     return "split" if device.splits_float32 and product.sizes[3] >= SHORTEST_SPLIT_DEPTH else None

@@ -11,6 +11,7 @@ from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.matrix_units import CHUNK_BYTES
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access, Loader
+from clgen.kernels.product.reader import run_width
 from clgen.kernels.product.tiles import Tile
 from clgen.kernels.sizing import WARP
 
@@ -30,7 +31,7 @@ class MatrixLoader(Loader):
         cls, kernel: KernelBuilder, product: Contraction, tile: Tile, copies: bool, transposes: bool
     ) -> list["MatrixLoader"]:
         """Those of the rows' factor and of the columns'."""
-        itemsize, loaders = product.operands["left"].dtype.itemsize, []
+        itemsize, loaders = product.dtype.itemsize, []
         chunk = CHUNK_BYTES // itemsize
         for factor, extent in ((product.row_factor, tile.rows), (product.column_factor, tile.columns)):
             access = Access.of(product, factor, chunk)
@@ -38,7 +39,8 @@ class MatrixLoader(Loader):
                 widths = 1, access.width
                 outer_lanes = tile.group_size // min(WARP, tile.depth // access.width)
             else:
-                widths = (access.width, 1) if transposes and itemsize == 2 and access.width > 1 else (1, chunk)
+                deep = run_width(product.factor_axes(factor)[1], chunk) if factor in product.prologues else chunk
+                widths = (access.width, 1) if transposes and itemsize == 2 and access.width > 1 else (1, deep)
                 outer_lanes = max(dividing_width(WARP, extent // widths[0]), tile.group_size * widths[1] // tile.depth)
             grid = (extent, tile.depth), widths, outer_lanes, tile.group_size
             loaders.append(cls.covering(kernel, product, factor, access, *grid, tile_depth=tile.depth, copies=copies))
@@ -52,7 +54,7 @@ class MatrixLoader(Loader):
     @property
     def is_gathered(self) -> bool:
         """Whether a piece is put together from single elements, while neighbouring work-items read neighbours."""
-        return not self.along_depth and not self.is_transposed
+        return not (self.along_depth or self.is_transposed or self.reader)
 
     @property
     def piece_bytes(self) -> int:
@@ -61,7 +63,7 @@ class MatrixLoader(Loader):
     @property
     def is_copied(self) -> bool:
         """Whether pieces go straight to local memory. The others pass through registers."""
-        return self.copies and not self.is_gathered and self.piece_bytes >= 4
+        return self.copies and not (self.is_gathered or self.reader) and self.piece_bytes >= 4
 
     @property
     def words(self) -> int:

@@ -9,18 +9,23 @@ from clgen.kernels import sub_groups
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results, tiles
 from clgen.kernels.product.contraction import Contraction
-from clgen.kernels.product.factor import factor_walks
+from clgen.kernels.product.factor import Factor
 from clgen.kernels.product.loader import Access
+from clgen.kernels.product.reader import run_width
 from clgen.kernels.space import Grid, Settings, powers_of_two
 
 MOST_VECTORS = 8
 _LOADS_IN_FLIGHT = 4
+_PIECE = 8  # the lanes of a vector that are read at once
+_MOST_LINES, _LONGEST_RUN = 4, 32
+_MOST_SUMS = 32  # that a work-item keeps, where a knob decides it
 
 
 def _sides(product: Contraction) -> tuple[str, str, int]:
     """The factor that is the matrix, the other one, and how many vectors that has."""
     _, rows, columns, _ = product.sizes
-    if rows <= columns:
+    vectors_are_rows = product.row_factor == "left" if product.has_totals else rows <= columns
+    if vectors_are_rows:
         return product.column_factor, product.row_factor, rows
     return product.row_factor, product.column_factor, columns
 
@@ -32,71 +37,97 @@ def serves(product: Contraction) -> bool:
 def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     if not serves(product):
         return []
-    # Each work-item passes all its sums through local memory.
-    item_bytes = _sides(product)[2] * _access(product).width * product.accumulator.itemsize
-    largest = min(device.max_group_size, 512, device.local_memory // item_bytes)
+    matrix, _, count = _sides(product.for_tiles())
     knobs: dict[str, tuple[int | str, ...]] = {
         "algorithm": ("matrix_vector",),
-        "group_size": powers_of_two(16, largest),
+        "group_size": powers_of_two(16, min(device.max_group_size, 512)),
         "depth_lanes": powers_of_two(1, 256),
         "groups_per_unit": (0, 2, 8),
     }
-    grid = Grid(knobs, lambda settings: int(settings["depth_lanes"]) <= int(settings["group_size"]))
-    return sub_groups.with_variants([grid], device, "matrix_vector")
+    access = _access(product, _LONGEST_RUN)
+    if product.prologues:
+        knobs["lines"] = powers_of_two(1, _MOST_LINES if access.along_depth else 1)
+        knobs["run_width"] = powers_of_two(4, _LONGEST_RUN) if matrix in product.prologues else (_PIECE,)
+
+    def fits(settings: Settings) -> bool:
+        """Each work-item passes all its sums through local memory, and its part of a total."""
+        width, group_size = min(int(settings.get("run_width", _PIECE)), access.width), int(settings["group_size"])
+        sums = count * (int(settings.get("lines", 1)) if access.along_depth else width)
+        local_bytes = (sums + 2 * count * product.has_totals) * group_size * product.accumulator.itemsize
+        return (
+            int(settings["depth_lanes"]) <= group_size
+            and local_bytes + product.table_bytes <= device.local_memory
+            and (sums <= _MOST_SUMS or not product.prologues or width <= _PIECE)
+        )
+
+    return sub_groups.with_variants([Grid(knobs, fits)], device, "matrix_vector")
 
 
 def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     """None where the tiled product is the better guess. On a CPU, small products share its one build."""
     batch, rows, columns, depth = product.sizes
-    if not serves(product) or depth < 64 or (device.is_cpu and rows * columns * depth < 2**18):
+    is_small = depth < 64 or (device.is_cpu and rows * columns * depth < 2**18)
+    if not serves(product) or (is_small and not product.prologues):
         return None
-    access, largest = _access(product), int(grids(product, device)[0].knobs["group_size"][-1])
-    if device.is_cpu:
-        group_size, depth_lanes = min(largest, 16), 1
-    else:
-        group_size = min(largest, 256)
+    grid, count = grids(product, device)[0], _sides(product.for_tiles())[2]
+    length, access = rows * columns // count, _access(product, _LONGEST_RUN)
+    settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": 1, "groups_per_unit": 0}
+    if product.prologues:
+        # Lines share the loads of the vectors, but leave fewer work-groups.
+        lines = [each for each in map(int, grid.knobs["lines"]) if each * count <= 8]
+        settings["lines"] = max(
+            each for each in lines if each == 1 or batch * length >= 8 * each * device.compute_units
+        )
+        settings["run_width"] = grid.knobs["run_width"][-1] if access.along_depth and count <= 2 else _PIECE
+        access = _access(product, int(settings["run_width"]))
+    largest = 16 if device.is_cpu else 128 if product.prologues else 256
+    sizes = [size for size in map(int, grid.knobs["group_size"]) if size <= largest]
+    if not (fitting := [size for size in sizes if {**settings, "group_size": size} in grid]):
+        return None
+    group_size, depth_lanes = fitting[-1], 1
+    if not device.is_cpu:
         depth_lanes = min(group_size, 32) if access.along_depth else max(group_size // 8, 1)
     # A split costs a second launch, which only a long wait for few groups makes up for.
-    extent = group_size // depth_lanes * (1 if access.along_depth else access.width)
-    groups = batch * ceil_div(max(rows, columns), extent)
-    splits = groups < device.compute_units and depth > 256 * depth_lanes
-    knobs = {"group_size": group_size, "depth_lanes": depth_lanes, "groups_per_unit": 2 * splits}
-    return {"algorithm": "matrix_vector", **knobs}
+    extent = group_size // depth_lanes * (int(settings.get("lines", 1)) if access.along_depth else access.width)
+    splits = batch * ceil_div(length, extent) < device.compute_units and depth > 256 * depth_lanes
+    return settings | {"group_size": group_size, "depth_lanes": depth_lanes, "groups_per_unit": 2 * splits}
 
 
-def _access(product: Contraction) -> Access:
+def _access(product: Contraction, longest_run: int) -> Access:
     product = product.for_tiles()
     matrix = _sides(product)[0]
-    return Access.of(product, matrix, min(ALIGNMENT // product.operands[matrix].dtype.itemsize, 8))
+    limit = longest_run if matrix in product.prologues else min(ALIGNMENT // product.dtype.itemsize, _PIECE)
+    return Access.of(product, matrix, limit)
 
 
 def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
     turned = product.for_tiles()
-    (matrix, vector, count), access = _sides(turned), _access(product)
+    (matrix, vector, count), access = _sides(turned), _access(product, int(settings.get("run_width", _PIECE)))
     group_size, depth_lanes = int(settings["group_size"]), int(settings["depth_lanes"])
-    outer_width, depth_width = (1, access.width) if access.along_depth else (access.width, 1)
-    extents = {matrix: group_size // depth_lanes * outer_width, vector: count}
+    width, lines = int(access.width), int(settings.get("lines", 1))
+    outer_width, depth_width = (1, width) if access.along_depth else (width, 1)
+    in_flight = 1 if device.is_cpu and product.prologues else max(_LOADS_IN_FLIGHT // lines, 1)
+    extents = {matrix: group_size // depth_lanes * outer_width * lines, vector: count}
     tile = tiles.Tile(
         extents[turned.row_factor],
         extents[turned.column_factor],
-        depth_lanes * depth_width * _LOADS_IN_FLIGHT,
+        depth_lanes * depth_width * in_flight,
         group_size,
         int(settings["groups_per_unit"]),
     )
 
     def context_of(kernel: KernelBuilder, product: Contraction) -> dict[str, Any]:
-        walks = {factor: factor_walks(kernel, product, factor) for factor in extents}
+        vector_width = run_width(product.factor_axes(vector)[1], min(depth_width, _PIECE))
         return {
-            "matrix": matrix,
-            "vector": vector,
+            "matrix": Factor.named(kernel, product, matrix, access.along_depth, (outer_width, depth_width)),
+            "vector": Factor.named(kernel, product, vector, True, (1, vector_width)),
             "count": count,
-            "stored": product.operands[matrix].dtype,
+            "lines": lines,
+            # Sums that are kept apart along a run fill a CPU's vector registers. On a GPU, several lines do as well.
+            "ways": min(depth_width, _PIECE) if device.is_cpu or not product.prologues else 1,
             "side": "row" if matrix == product.row_factor else "column",
-            "outer": {factor: outer for factor, (outer, _) in walks.items()},
-            "deep": {factor: depth for factor, (_, depth) in walks.items()},
-            "access": access,
             "depth_lanes": depth_lanes,
-            "in_flight": _LOADS_IN_FLIGHT,
+            "in_flight": in_flight,
             "multiply_add": results.multiply_add,
             **sub_groups.context(settings, device, [product.accumulator]),
         }

@@ -80,6 +80,7 @@ def _serves(product: Contraction, device: DeviceInfo) -> bool:
         device.favours_serial_work
         and device.local_memory >= _LEAST_LOCAL_MEMORY
         and product.accumulator.kind == "float"
+        and not product.prologues
     )
 
 

@@ -9,13 +9,16 @@ from clgen.ir.dtypes import DType, float32
 from clgen.ir.expressions import Expression, evaluate
 from clgen.ir.expressions.evaluation import convert, widen
 from clgen.ir.expressions.nodes import check_leaves, scalar_dtypes
-from clgen.ir.layout import Array
+from clgen.ir.layout import Array, Operand
 from clgen.kernels.contract import Problem, Sample
-from clgen.kernels.product.contraction import epilogue_or_sum
+from clgen.kernels.product.contraction import epilogue_or_sum, operands_of
+from clgen.kernels.product.prologue import Prologue
 
 
 class ProductProblem(Problem):
-    """The inputs are two factors and then the extras, which broadcast to the output.
+    """The inputs are those of two factors and then the extras, which broadcast to the output.
+
+    The scalars are those of the epilogue, and then those of the factors' prologues.
 
     The epilogue reads the sum as `accumulated(dtype.accumulator)`, and extra `i` as `element(i)`.
     With `precision="tf32"`, float32 factors may be rounded to 11 significant bits before they are multiplied.
@@ -23,11 +26,25 @@ class ProductProblem(Problem):
 
     template_folders = ("product", "fragments")
     borrowing_factor = 2  # a tile twice the side is half padding
+    extras: tuple[Operand, ...]
     epilogue: Expression | None
     precision: str
 
+    @property
+    def factors(self) -> tuple[Operand | Prologue, Operand | Prologue]:
+        return self.inputs[0], self.inputs[1]
+
+    @property
+    def main_dtype(self) -> DType:
+        return self.factors[0].dtype
+
+    @property
+    def prologues(self) -> dict[str, Prologue]:
+        named = zip(("left", "right"), self.factors, strict=True)
+        return {name: factor for name, factor in named if isinstance(factor, Prologue)}
+
     def check_factors(self) -> None:
-        left, right, *extras = (operand.dtype for operand in self.inputs)
+        (left, right), extras = (factor.dtype for factor in self.factors), [extra.dtype for extra in self.extras]
         if left is not right:
             raise ProblemError(f"the two factors must have one dtype, not {left} and {right}")
         if self.precision != "full" and (self.precision, left) != ("tf32", float32):
@@ -46,13 +63,24 @@ class ProductProblem(Problem):
 
     @property
     def scalars(self) -> tuple[DType, ...]:
-        return scalar_dtypes([epilogue_or_sum(self.epilogue, self.main_dtype)])
+        own = scalar_dtypes([epilogue_or_sum(self.epilogue, self.main_dtype)])
+        return own + tuple(dtype for prologue in self.prologues.values() for dtype in prologue.scalars)
 
     @property
     def roundings(self) -> float:
-        return 16 + math.sqrt(self.depth) / 2 + (2**13 if self.precision == "tf32" else 0)
+        dtype = self.main_dtype
+        in_prologues = dtype.epsilon / dtype.compute.epsilon / 2 if self.prologues else 0
+        return 16 + math.sqrt(self.depth) / 2 + (2**13 if self.precision == "tf32" else 0) + in_prologues
 
     def reference(self, sample: Sample) -> Sequence[Array]:
-        left, right = (widen(convert(factor, self.main_dtype.accumulator)) for factor in sample.inputs[:2])
-        leaves = sample.leaves(first_input=2) | {"accumulated0": self.sum_products(left, right)}
-        return evaluate([epilogue_or_sum(self.epilogue, self.main_dtype)], leaves)
+        epilogue = epilogue_or_sum(self.epilogue, self.main_dtype)
+        values, first_input, first_scalar = [], 0, len(scalar_dtypes([epilogue]))
+        for factor in self.factors:
+            if isinstance(factor, Prologue):
+                values.append(factor.reference(sample.inputs[first_input:], sample.scalars[first_scalar:]))
+                first_scalar += len(factor.scalars)
+            else:
+                values.append(sample.inputs[first_input])
+            first_input += len(operands_of("", factor))
+        left, right = (widen(convert(factor, self.main_dtype.accumulator)) for factor in values)
+        return evaluate([epilogue], sample.leaves(first_input) | {"accumulated0": self.sum_products(left, right)})

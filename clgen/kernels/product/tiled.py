@@ -49,7 +49,7 @@ class Tiling:
     def columns(self) -> int:
         return self.group_columns * self.item_columns
 
-    def fits(self, dtype: DType, device: DeviceInfo) -> bool:
+    def fits(self, dtype: DType, device: DeviceInfo, table_bytes: int = 0) -> bool:
         local_elements = (
             self.stages * self.tile_depth * (max(self.rows, self.vector_width) + self.columns + 2 * self.vector_width)
         )
@@ -68,7 +68,7 @@ class Tiling:
             and self.patch_columns <= self.group_columns
             and (self.patch_columns == self.group_columns or self.patch_columns * self.group_rows >= WARP)
             and (self.patch_columns >= 4 or self.patch_columns == self.group_columns)
-            and local_elements * dtype.itemsize <= device.local_memory
+            and local_elements * dtype.itemsize + table_bytes <= device.local_memory
         )
 
     @property
@@ -82,7 +82,7 @@ def _widest_vector(dtype: DType, device: DeviceInfo) -> int:
     return max(ALIGNMENT, 4 * min(device.float_vector_width, 16) if device.is_cpu else 0) // dtype.itemsize
 
 
-def grid(dtype: DType, device: DeviceInfo) -> Grid:
+def grid(dtype: DType, device: DeviceInfo, table_bytes: int) -> Grid:
     """The settings for a product that accumulates in `dtype`."""
     widest = _widest_vector(dtype, device)
     lanes = powers_of_two(1, 16 if device.is_cpu else 64)
@@ -98,7 +98,7 @@ def grid(dtype: DType, device: DeviceInfo) -> Grid:
         "patch_columns": powers_of_two(1, min(lanes[-1], WARP)),
         "groups_per_unit": (0, 1, 2, 3, 4, 6, 8, 16),
     }
-    return Grid(knobs, lambda settings: Tiling.of(settings).fits(dtype, device))
+    return Grid(knobs, lambda settings: Tiling.of(settings).fits(dtype, device, table_bytes))
 
 
 # Work-items and results for each, as (rows, columns), with the share of the peak rate that such a tile reaches.
@@ -137,7 +137,7 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate
             rates[Tiling(*group, *items, 8 if items[0] != 4 else 16, width, 2, patch, resident)] = rate
             if math.prod(group) * math.prod(items) == 128 * 128:  # deeper steps save barriers, where they fit
                 rates[Tiling(*group, *items, 16, width, 2, patch, resident)] = 1.08 * rate
-    fitting = ((tiling, rate) for tiling, rate in rates.items() if tiling.fits(dtype, device))
+    fitting = ((tiling, rate) for tiling, rate in rates.items() if tiling.fits(dtype, device, product.table_bytes))
     return [tiles.Candidate(tiling.settings(), tiling.tile, rate) for tiling, rate in fitting]
 
 

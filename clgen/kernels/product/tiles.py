@@ -144,7 +144,7 @@ def plan(
         Axis(ceil_div(rows, tile.rows), {"row": tile.rows}),
         Axis(ceil_div(columns, tile.columns), {"column": tile.columns}),
     ]
-    batch_axes = as_seen_by(["left", "right", *written], product.batch)
+    batch_axes = as_seen_by([*product.views_of("left"), *product.views_of("right"), *written], product.batch)
     split_axis = Axis(splits, {"split": 1, results.PARTIALS: batch * rows * columns})
     group_axes = [*batch_axes, split_axis, *sorted(tiles, key=lambda axis: -axis.size)]
 
@@ -163,6 +163,7 @@ def plan(
             kernel, product, splits > 1, column_axes[-1], [*group_axes, *row_axes, *column_axes[:-1]], run
         ),
         inside=inside,
+        prologues=product.prologues,
         **context_of(kernel, product),
     )
     return results.finished(launch, product, splits, device) if splits > 1 else Plan((launch,))

@@ -42,7 +42,7 @@ const uint item = get_local_id(0);
 const uint warp_row = WARP / WARPS_ACROSS * DOWN * FRAGMENT_ROWS, warp_column = WARP % WARPS_ACROSS * ACROSS * FRAGMENT_COLUMNS;
 ${positions.begin()}
 % for loader in staged:
-uint ${loader.name}_staged[${loader.depth_steps}][${loader.outer_steps}][${loader.words}];
+${loads.declare_staged(loader)}
 ${loads.fetch(loader, "depth_begin")}
 % endfor
 sum_t sums[DOWN][ACROSS][SUMS];

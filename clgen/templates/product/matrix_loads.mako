@@ -10,6 +10,12 @@ const uint outer = ${loader.name}_outer_lane + step * ${loader.outer_lanes * loa
 const uint place = ${start} + ${loader.place("outer", "k")};
 </%def>
 
+<%def name="declare_staged(loader)">
+% if not loader.reader:
+uint ${loader.name}_staged[${loader.depth_steps}][${loader.outer_steps}][${loader.words}];
+% endif
+</%def>
+
 <%def name="copy(loader, unit, start, first)">
 <%positions:each_load loader="${loader}" first="${first}">
   ${declare_place(loader, start)}
@@ -22,6 +28,10 @@ const uint place = ${start} + ${loader.place("outer", "k")};
   name = loader.name
   piece_type = PIECE_TYPES[loader.dtype.itemsize if loader.is_gathered else loader.piece_bytes]
 %>
+% if loader.reader:
+${positions.fetch_packed(loader, first)}
+<% return STOP_RENDERING %>
+% endif
 % for lane in range(loader.width if loader.is_gathered else 1):
 <%positions:each_load loader="${loader}" first="${first} + ${str(lane)}">
   ${piece_type} piece = 0;
@@ -42,7 +52,9 @@ const uint place = ${start} + ${loader.place("outer", "k")};
 <%
   words = vectors.lanes(f"{loader.name}_staged[level][step]", loader.words)
   piece_type = PIECE_TYPES[loader.piece_bytes]
-  if loader.is_gathered:
+  if loader.reader:
+      words = [f"(uint){loader.dtype.encode(value)}" for value in vectors.lanes("values", loader.width)]
+  if loader.is_gathered or loader.reader:
       bits, count = 8 * loader.dtype.itemsize, 4 // loader.dtype.itemsize
       words = [" | ".join(word + f" << {at * bits}" * (at > 0) for at, word in enumerate(words[first:first + count])) for first in range(0, len(words), count)]
   parts = [[f"{loader.dtype.function(name)}({word})" for word in words] for name in conversions] or [words]
@@ -52,6 +64,9 @@ for (int level = 0; level < ${loader.depth_steps}; level++) {
   #pragma unroll
   for (int step = 0; step < ${loader.outer_steps}; step++) {
     ${declare_place(loader, start)}
+% if loader.reader:
+    ${positions.unpack(loader)}
+% endif
 % for index, part in enumerate(parts):
     *(__local ${piece_type} *)(stages + place + ${index * loader.tile_bytes}) = (${piece_type})(${", ".join(part)});
 % endfor

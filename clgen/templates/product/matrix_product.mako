@@ -32,7 +32,7 @@ const uint team_row = team / ${teams.teams_across} * 64, team_column = team % ${
 ${positions.begin()}
 % for loader in loaders:
   % if not loader.is_copied:
-uint ${loader.name}_staged[${loader.depth_steps}][${loader.outer_steps}][${loader.words}];
+${loads.declare_staged(loader)}
 ${loads.fetch(loader, "depth_begin")}
   % endif
 % endfor

@@ -1,68 +1,122 @@
-## Each work-item reads runs of the matrix, along whichever index is contiguous, and multiplies them by all `count`
-## vectors. `depth_lanes` work-items share a result, and their sums meet in local memory.
+## Each work-item reads runs of the matrix, along whichever index is contiguous, and multiplies them by all the vectors.
+## Along the depth it reads LINES rows of the matrix, which share the vectors' loads.
+## `depth_lanes` work-items share a result, and their sums meet in local memory.
 <%namespace name="positions" file="tile_positions.mako"/>
+<%namespace name="tables" file="tables.mako"/>
 <%
-  width, along_depth = access.width, access.along_depth
+  width, along_depth = matrix.reader.width, matrix.along_depth
   outer_lanes = group_size // depth_lanes
   outer_width, depth_width = (1, width) if along_depth else (width, 1)
-  kept = count * outer_width
+  own = lines * outer_width  # a work-item's results for each vector
+  piece = min(width, 8) if along_depth else width  # the lanes that are unpacked at once
   lane_step = 1 if along_depth else outer_lanes
   near = min(max(sub_group // lane_step, 1), depth_lanes)  # those of a result that lie in one sub-group
   parts = depth_lanes // near
+  totals = vector.reader.prologue.totals if vector.reader.prologue else ()
+  bands = min(group_size, 16)
 %>
-__local ${dtype.c_type} exchange[${kept * outer_lanes}][${parts}];
+## Fills `target` with a run of the vector `which`.
+<%def name="read_vector(target, position, root=None)">
+{
+  ${vector.depth.locate(position)}
+  ${vector.reader.declare()}
+  ${vector.reader.load(lambda view: f"{view}_at[which] + {vector.depth.offset(view)}")}
+  ${vector.reader.compute(target, dtype, root=root, totals="totals[which]")}
+}
+</%def>
+#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
+#define VECTORS ${count}
+#define LINES ${lines}
+__local ${dtype.c_type} exchange[${count * own * outer_lanes}][${parts}];
+${tables.declare(prologues)}
 const int item = get_local_id(0);
 const int outer_lane = item ${f"/ {depth_lanes}" if along_depth else f"% {outer_lanes}"};
 const int depth_lane = item ${f"% {depth_lanes}" if along_depth else f"/ {outer_lanes}"};
 ${positions.locate_tile()}
-/* Past the edge the last elements are read again. They only reach results that are never stored. */
-const index_t outer = min((index_t)(first_${side} + outer_lane * ${outer_width}), (index_t)(${side}_count - ${outer_width}));
-${outer[matrix].locate("outer")}
-const index_t matrix_at = ${matrix}_start + ${tiles.offset(matrix)} + ${outer[matrix].offset(matrix)};
-index_t vector_at[${count}];
-${dtype.c_type} sums[${count}][${width}];
-#pragma unroll
-for (index_t which = 0; which < ${count}; which++) {
-  ${outer[vector].locate("which")}
-  vector_at[which] = ${vector}_start + ${tiles.offset(vector)} + ${outer[vector].offset(vector)};
-% for lane in range(width):
-  sums[which][${lane}] = ${dtype.zero};
-% endfor
-}
-
-#pragma unroll ${in_flight}
-for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_end; first += ${depth_lanes * depth_width}) {
-  ${deep[matrix].locate("first")}
-  ${stored.c_type} loaded[${width}];
-  ${vectors.load(stored, f"{matrix} + (matrix_at + {deep[matrix].offset(matrix)})", vectors.lanes("loaded", width))}
-  #pragma unroll
-  for (int lane = 0; lane < ${width}; lane++) {
-    ${deep[vector].locate("first + lane" if along_depth else "first")}
-    #pragma unroll
-    for (int which = 0; which < ${count}; which++) {
-      ${stored.c_type} factor;
-      ${vectors.load(stored, f"{vector} + (vector_at[which] + {deep[vector].offset(vector)})", ["factor"])}
-      ${multiply_add(dtype, "sums[which][lane]", dtype.cast("loaded[lane]", stored), dtype.cast("factor", stored))}
-    }
-  }
-}
-
-% for which in range(count):
-<% lanes = vectors.lanes(f"sums[{which}]", width) %>\
-  % for lane, total in enumerate([" + ".join(lanes)] if along_depth else lanes):
-{
-  ${dtype.c_type} sum = ${total};
-    % for bit in range(near.bit_length() - 1):
-  sum += clgen_swap_${dtype.c_type}(sum, ${lane_step << bit});
-    % endfor
-  if (depth_lane % ${near} == 0) exchange[(${which * outer_lanes} + outer_lane) * ${outer_width} + ${lane}][depth_lane / ${near}] = sum;
-}
+% for factor, extent in ((matrix, "LINES"), (vector, "VECTORS")):
+  % for view in factor.tracked:
+index_t ${view}_at[${extent}];
   % endfor
 % endfor
+EACH(line, LINES) {
+  /* Past the edge the last elements are read again. They only reach results that are never stored. */
+  const index_t outer = min((index_t)(first_${side} + outer_lane * ${own} + line), (index_t)(${side}_count - ${outer_width}));
+  ${matrix.outer.locate("outer")}
+% for view in matrix.tracked:
+  ${view}_at[line] = ${matrix.outer_offset(view, tiles)};
+% endfor
+}
+EACH(which, VECTORS) {
+  ${vector.outer.locate("which")}
+% for view in vector.tracked:
+  ${view}_at[which] = ${vector.outer_offset(view, tiles)};
+% endfor
+}
+% if totals:
+
+/* Every work-group sums the vectors for itself, which costs less than a launch. */
+__local ${dtype.c_type} by_item[VECTORS][${group_size}], by_band[VECTORS][${bands}];
+${dtype.c_type} totals[VECTORS][${len(totals)}];
+  % for number, total in enumerate(totals):
+for (int which = 0; which < VECTORS; which++) {
+  ${dtype.c_type} sum = ${dtype.zero}, terms[${vector.reader.width}];
+  for (index_t first = item * ${vector.reader.width}; first < depth; first += ${group_size * vector.reader.width}) {
+    ${read_vector("terms", "first", total)}
+    sum += ${" + ".join(vectors.lanes("terms", vector.reader.width))};
+  }
+  by_item[which][item] = sum;
+}
 barrier(CLK_LOCAL_MEM_FENCE);
-for (int result = item; result < ${kept * outer_lanes}; result += ${group_size}) {
-  const index_t ${side} = first_${side} + result % ${outer_lanes * outer_width};
-  const index_t ${"column" if side == "row" else "row"} = result / ${outer_lanes * outer_width};
+if (item < ${bands}) EACH(which, VECTORS) {
+  ${dtype.c_type} sum = ${dtype.zero};
+  EACH(at, ${group_size // bands}) sum += by_item[which][at * ${bands} + item];
+  by_band[which][item] = sum;
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+EACH(which, VECTORS) {
+  totals[which][${number}] = ${dtype.zero};
+  EACH(band, ${bands}) totals[which][${number}] += by_band[which][band];
+}
+  % endfor
+% endif
+
+${dtype.c_type} sums[VECTORS][${own}][${ways}];
+EACH(which, VECTORS) EACH(result, ${own}) EACH(way, ${ways}) sums[which][result][way] = ${dtype.zero};
+#pragma unroll ${in_flight}
+for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_end; first += ${depth_lanes * depth_width}) {
+  ${matrix.depth.locate("first")}
+  ${matrix.reader.declare("[LINES]")}
+  EACH(line, LINES) {
+    ${matrix.reader.load(lambda view: f"{view}_at[line] + {matrix.depth.offset(view)}", "[line]")}
+  }
+% for start in range(0, width, piece):
+  {
+    ${dtype.c_type} weights[LINES][${piece}], factors[${piece}];
+    EACH(line, LINES) ${matrix.reader.compute("weights[line]", dtype, "[line]", range(start, start + piece))}
+    EACH(which, VECTORS) {
+  % if along_depth:
+      EACH(run, ${piece // vector.reader.width}) ${read_vector(f"(factors + run * {vector.reader.width})", f"first + {start} + run * {vector.reader.width}")}
+      EACH(line, LINES) EACH(lane, ${piece}) ${multiply_add(dtype, f"sums[which][line][lane % {ways}]", "weights[line][lane]", "factors[lane]")}
+  % else:
+      ${read_vector("factors", "first")}
+      EACH(lane, ${piece}) ${multiply_add(dtype, "sums[which][lane][0]", "weights[0][lane]", "factors[0]")}
+  % endif
+    }
+  }
+% endfor
+}
+
+EACH(which, VECTORS) EACH(result, ${own}) {
+  ${dtype.c_type} sum = ${" + ".join(vectors.lanes("sums[which][result]", ways))};
+% for bit in range(near.bit_length() - 1):
+  sum += clgen_swap_${dtype.c_type}(sum, ${lane_step << bit});
+% endfor
+  if (depth_lane % ${near} == 0) exchange[(which * ${outer_lanes} + outer_lane) * ${own} + result][depth_lane / ${near}] = sum;
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+for (int result = item; result < ${count * own * outer_lanes}; result += ${group_size}) {
+  const index_t ${side} = first_${side} + result % ${outer_lanes * own};
+  const index_t ${"column" if side == "row" else "row"} = result / ${outer_lanes * own};
   if (${side} >= ${side}_count) continue;
   ${dtype.c_type} sum = ${dtype.zero};
   /* Neighbours start at different lanes, and so in different banks. */

@@ -4,6 +4,10 @@
 
 <%def name="fetch(loader, first)">
 <% name = loader.name %>
+% if loader.reader:
+${positions.fetch_packed(loader, first)}
+<% return STOP_RENDERING %>
+% endif
 <%positions:each_load loader="${loader}" first="${first}">
   ${loader.dtype.c_type} loaded[${loader.width}] = {${", ".join([loader.dtype.zero] * loader.width)}};
   if (wanted) {
@@ -30,8 +34,11 @@ for (int level = 0; level < ${loader.depth_steps}; level++) {
 % if loader.has_spare_lanes:
     if (outer >= ${loader.extent}) continue;
 % endif
+% if loader.reader:
+    ${positions.unpack(loader)}
+% endif
 % for lane in range(0, loader.width, width):
-<% values = ", ".join(vectors.lanes(f"{name}_staged[level][step]", loader.width)[lane:lane + width]) %>\
+<% values = ", ".join(vectors.lanes("values" if loader.reader else f"{name}_staged[level][step]", loader.width)[lane:lane + width]) %>\
   % if loader.along_depth:
     ${name}_tile[${stage}][k + ${lane}][outer] = ${values};
   % elif width == 1:

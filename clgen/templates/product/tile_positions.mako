@@ -1,4 +1,5 @@
 ## Which elements a work-group reads: its tile of the product, and each work-item's loads from the two factors.
+<%namespace name="tables" file="tables.mako"/>
 
 <%def name="locate_tile()">
 ${tiles.locate("(index_t)get_group_id(0)")}
@@ -9,12 +10,19 @@ const index_t depth_end = min((index_t)(depth_begin + split_depth), depth);
 </%def>
 
 <%def name="begin()">
+${tables.declare(prologues)}
 ${locate_tile()}
 % for loader, side in zip(loaders, ("row", "column")):
 <% name = loader.name %>
 const int ${name}_outer_lane = ${loader.outer_lane("item")};
 const int ${name}_depth_lane = ${loader.depth_lane("item")};
-index_t ${name}_outer[${loader.outer_steps}];
+  % for view in loader.tracked:
+index_t ${view}_outer[${loader.outer_steps}];
+  % endfor
+  % if loader.reader:
+${loader.reader.declare(f"[{loader.depth_steps}][{loader.outer_steps}]")}
+bool ${name}_wanted[${loader.depth_steps}];
+  % endif
   % for window in loader.windows:
 index_t ${window.name}_outer[${loader.outer_steps}];
   % endfor
@@ -24,7 +32,9 @@ for (int step = 0; step < ${loader.outer_steps}; step++) {
   const index_t position = min((index_t)(first_${side} + ${name}_outer_lane + step * ${loader.outer_lanes * loader.outer_width}),
                                (index_t)(${side}_count - ${loader.outer_width}));
   ${loader.outer.locate("position")}
-  ${name}_outer[step] = ${name}_start + ${tiles.offset(name)} + ${loader.outer.offset(name)};
+  % for view in loader.tracked:
+  ${view}_outer[step] = ${loader.outer_offset(view, tiles)};
+  % endfor
   % for window in loader.windows:
   ${window.name}_outer[step] = ${window.name}_start + ${loader.outer.offset(window.name)};
   % endfor
@@ -48,4 +58,24 @@ for (int level = 0; level < ${loader.depth_steps}; level++) {
     ${caller.body()}
   }
 }
+</%def>
+
+## A factor with a prologue stays packed in registers while the last tile is multiplied, which hides the loads' latency.
+<%def name="fetch_packed(loader, first)">
+#pragma unroll
+for (int level = 0; level < ${loader.depth_steps}; level++) {
+  const index_t position = ${first} + ${loader.name}_depth_lane + level * ${loader.depth_lanes * loader.depth_width};
+  ${loader.name}_wanted[level] = position < depth_end;
+  ${loader.depth.locate("(position < depth_end ? position : 0)")}
+  ${unroll}
+  for (int step = 0; step < ${loader.outer_steps}; step++) {
+    ${loader.reader.load(lambda view: f"{view}_outer[step] + {loader.depth.offset(view)}", "[level][step]")}
+  }
+}
+</%def>
+
+## Declares `values`, the run of this `level` and `step`.
+<%def name="unpack(loader)">
+${dtype.c_type} values[${loader.width}] = {${dtype.zero}};
+if (${loader.name}_wanted[level]) ${loader.reader.compute("values", dtype, "[level][step]")}
 </%def>

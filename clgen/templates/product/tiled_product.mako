@@ -43,7 +43,9 @@ const int item_row = (patch / ${patches_across} * ${patch_rows} + item % ${patch
 const int item_column = (patch % ${patches_across} * ${tiling.patch_columns} + item % ${tiling.patch_columns}) * ${width};
 ${positions.begin()}
 % for loader in loaders:
+  % if not loader.reader:
 ${dtype.c_type} ${loader.name}_staged[${loader.depth_steps}][${loader.outer_steps}][${loader.width}];
+  % endif
 % endfor
 % for row in range(tiling.item_rows):
 ${vector(width)} ${", ".join(f"sum{row}_{run} = {dtype.zero}" for run in range(column_runs))};

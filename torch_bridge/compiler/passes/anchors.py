@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from clgen.ir.expressions import accumulated, element, substitute
+from clgen.ir.expressions.nodes import scalar_dtypes
 from clgen.ir.layout import Operand, reduced_shape
 from clgen.kernels.conv import ConvProblem
 from clgen.kernels.conv.problem import ROLES
@@ -38,9 +39,13 @@ class _Product(Anchor):
     def __init__(self, step: Step) -> None:
         super().__init__(step)
         shape = step.writes[0].operand.shape
-        extras = tuple(read.broadcast_to(shape) for read in step.reads[2:])
         epilogue = epilogue_or_sum(self.problem.epilogue, self.problem.main_dtype)
-        self.formula = Formula(shape, (epilogue,), extras, step.scalars, (), (step.writes[0].broadcast_to(shape),))
+        read_count, scalar_count = len(step.reads) - len(self.problem.extras), len(scalar_dtypes([epilogue]))
+        self._factor_reads, self._factor_scalars = step.reads[:read_count], step.scalars[scalar_count:]
+        extras, output = tuple(read.broadcast_to(shape) for read in step.reads[read_count:]), step.writes[0]
+        self.formula = Formula(
+            shape, (epilogue,), extras, step.scalars[:scalar_count], (), (output.broadcast_to(shape),)
+        )
 
     def rebuilt(self, formula: Formula) -> Step | None:
         if len(formula.writes) != 1 or not _is_light(formula, self.formula):
@@ -49,7 +54,7 @@ class _Product(Anchor):
         role = "output" if isinstance(self.problem, GemmProblem) else ROLES[self.problem.direction][2]
         extras = tuple(read.operand for read in formula.reads)
         problem = replace(self.problem, extras=extras, epilogue=formula.roots[0], **{role: output.operand})
-        return Step(problem, self.step.reads[:2] + formula.reads, (output,), formula.scalars)
+        return Step(problem, self._factor_reads + formula.reads, (output,), formula.scalars + self._factor_scalars)
 
 
 class _Rows(Anchor):

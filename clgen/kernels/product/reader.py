@@ -1,0 +1,208 @@
+"""C that reads a run of a factor's elements: first the loads, and then the prologue on each lane.
+
+A run may span several axes, such as 16 bytes of two nibbles each. Short strides within it are written into the source,
+so that a byte or a scale is loaded once, and a counter that tells the nibble becomes a constant.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from clgen.ir import dtypes
+from clgen.ir.dtypes import DType
+from clgen.ir.expressions import Expression, element, generate, walk
+from clgen.ir.layout import ALIGNMENT, Axis, Operand, dividing_width
+from clgen.kernels.builder import KernelBuilder, Walk
+from clgen.kernels.product.prologue import Prologue
+
+_LONGEST_FIXED_STRIDE = 32  # a longer one follows from the matrix's size, and is an argument
+
+Offset = tuple[str, int]  # C for the part that arguments give, and the constant part
+
+
+def split_runs(axes: Sequence[Axis], limit: int) -> tuple[list[Axis], list[Axis]]:
+    """The axes from one run to the next, and those within the longest run of up to `limit`, a power of two."""
+    between, within = list(axes), list[Axis]()
+    while between and limit > 1:
+        axis = between.pop()
+        taken = int(dividing_width(limit, axis.size))
+        within.insert(0, Axis(taken, axis.strides))
+        limit //= taken
+        if taken != axis.size:
+            between.append(axis.in_steps_of(taken))
+            break
+    return between or [Axis(1, {})], within
+
+
+def run_width(axes: Sequence[Axis], limit: int) -> int:
+    return math.prod(axis.size for axis in split_runs(axes, limit)[1])
+
+
+class RunWalk(Walk):
+    """From run to run, given positions in elements."""
+
+    def __init__(self, kernel: KernelBuilder, name: str, axes: Sequence[Axis], width: int) -> None:
+        super().__init__(kernel, name, split_runs(axes, width)[0], generic=False)
+        self._shift = width.bit_length() - 1
+
+    def locate(self, position: str) -> str:
+        return super().locate(f"(({position}) >> {self._shift})" if self._shift else position)
+
+
+class _Load(NamedTuple):
+    name: str
+    c_type: str
+    view: str
+    offset: Offset | None  # a counter has none: its value is its offset
+
+
+@dataclass(frozen=True)
+class Reader:
+    name: str
+    prologue: Prologue | None
+    width: int
+    value: Expression
+    loads: Sequence[_Load]
+    lanes: Mapping[str, tuple[DType, list[str]]]  # for each leaf: C for its lanes, in which `{0}` indexes the loads
+
+    @classmethod
+    def of(
+        cls,
+        kernel: KernelBuilder,
+        name: str,
+        factor: Prologue | Operand,
+        along: Sequence[Axis],
+        others: Sequence[Axis],
+        width: int,
+    ) -> "Reader":
+        """Runs of `width` along some axes, from wherever the `others` lead. A stored factor is the view `name`."""
+        between, within = split_runs(along, width)
+        prologue = factor if isinstance(factor, Prologue) else None
+        if isinstance(factor, Prologue):
+            views = {view.removeprefix(f"{name}_"): view for view in factor.strides(name)}
+            operands, value = factor.operands(name), factor.value
+        else:
+            views, operands, value = {"element0": name}, {name: factor}, element(0, factor.dtype)
+        loads, lanes, fixed = list[_Load](), {}, _LONGEST_FIXED_STRIDE if prologue else 1
+        for leaf, view in views.items():
+            offsets = _lane_offsets(kernel, view, within, fixed)
+            steps = [axis.stride(view) for axis in (*between, *others) if axis.size > 1]
+            if operand := operands.get(view):
+                steps += [axis.stride(view) for axis in within if abs(axis.stride(view)) > fixed]
+                count = _elements_per_load(operand, offsets, steps)
+                lanes[leaf] = operand.dtype, list(_load_lanes(kernel, view, operand.dtype, offsets, count, loads))
+            else:
+                loads += [_Load(f"{view}_first", "index_t", view, None)] * any(steps)
+                first = f"{view}_first{{0}}" if any(steps) else "0"
+                values = (dtypes.int64.cast(f"({_added(first, offset)})", kernel.index_dtype) for offset in offsets)
+                lanes[leaf] = dtypes.int64, list(values)
+        return cls(name, prologue, width, value, loads, lanes)
+
+    @property
+    def views(self) -> list[str]:
+        """Those whose offsets `load` asks for."""
+        return list(dict.fromkeys(load.view for load in self.loads))
+
+    def declare(self, extents: str = "") -> str:
+        """Registers for the loads of a run, or of an array of runs."""
+        return "\n".join(f"{load.c_type} {load.name}{extents};" for load in self.loads)
+
+    def load(self, offset_of: Callable[[str], str], index: str = "") -> str:
+        lines = []
+        for name, c_type, view, offset in self.loads:
+            at = offset_of(view)
+            value = f"*(__global const {c_type} *)({view} + ({_added(at, offset)}))" if offset else at
+            lines.append(f"{name}{index} = {value};")
+        return "\n".join(lines)
+
+    def compute(
+        self,
+        target: str,
+        dtype: DType,
+        index: str = "",
+        lanes: range | None = None,
+        root: Expression | None = None,
+        totals: str = "",
+    ) -> str:
+        """Fills the array `target` with these lanes of the value, or of another root, as `dtype`.
+
+        `totals` is an array of the row's totals.
+        """
+        lanes, root = lanes or range(self.width), self.value if root is None else root
+        lines, leaves = ["{"], {}
+        for node in walk([root]):
+            leaf = node.leaf_name or ""
+            if leaf in self.lanes:
+                stored, values = self.lanes[leaf]
+                listed = ", ".join(values[lane].format(index) for lane in lanes)
+                lines.append(f"const {stored.c_type} {self.name}_{leaf}_lanes[{len(lanes)}] = {{{listed}}};")
+                leaves[leaf] = f"{self.name}_{leaf}_lanes[lane]"
+            elif leaf and node.operator == "table":
+                leaves[leaf] = self._entry(node.value)
+            elif leaf:
+                leaves[leaf] = f"{totals}[{node.value}]" if node.operator == "accumulated" else f"{self.name}_{leaf}"
+        code = generate([root], leaves)
+        lines += "#pragma unroll", f"for (int lane = 0; lane < {len(lanes)}; lane++) {{", code.statements
+        return "\n".join([*lines, f"{target}[lane] = {dtype.cast(code.values[0], root.dtype)};", "}", "}"])
+
+    def _entry(self, number: int) -> str:
+        """C for the table's entry at `{0}`."""
+        assert self.prologue
+        table, name = self.prologue.tables[number], f"{self.name}_table{number}"
+        dtype, last = (table.dtype, f"{name}_last") if isinstance(table, Operand) else (dtypes.float32, len(table) - 1)
+        return dtype.load(name, f"{{0}} <= 0 ? 0 : {{0}} >= {last} ? {last} : (index_t){{0}}")
+
+
+def declare_operands(kernel: KernelBuilder, name: str, prologue: Prologue, first_slot: int, first_scalar: int) -> None:
+    for slot, (view, operand) in enumerate(prologue.operands(name).items(), first_slot):
+        kernel.input(view, slot, operand.dtype)
+        if view.startswith(f"{name}_table"):
+            kernel.size(f"{view}_last", operand.size - 1)
+    for index, dtype in enumerate(prologue.scalars):
+        kernel.scalar(f"{name}_scalar{index}", first_scalar + index, dtype)
+
+
+def _lane_offsets(kernel: KernelBuilder, view: str, within: Sequence[Axis], fixed: int) -> list[Offset]:
+    offsets: list[Offset] = [("", 0)]
+    for number, axis in enumerate(within):
+        stride, steps = axis.stride(view), range(axis.size)
+        if axis.size > 1 and abs(stride) > fixed:
+            name = kernel.size(f"{view}_within_stride{number}", stride)
+            offsets = [(far + f" + {step} * {name}" * (step > 0), near) for far, near in offsets for step in steps]
+        elif axis.size > 1:
+            offsets = [(far, near + step * int(stride)) for far, near in offsets for step in steps]
+    return offsets
+
+
+def _added(base: str, offset: Offset) -> str:
+    return f"{base}{offset[0]}" + f" + {offset[1]}" * (offset[1] != 0)
+
+
+def _elements_per_load(operand: Operand, offsets: Sequence[Offset], steps: Sequence[int]) -> int:
+    """The most that are aligned, and that read no element which the run does not need."""
+    if not operand.aligned or operand.dtype.kind == "complex":
+        return 1
+    needed, count = {near for _, near in offsets}, ALIGNMENT // operand.dtype.itemsize
+    while count > 1 and any(near ^ lane not in needed for near in needed for lane in range(count)):
+        count //= 2
+    return int(dividing_width(count, *steps))
+
+
+def _load_lanes(
+    kernel: KernelBuilder, view: str, dtype: DType, offsets: Sequence[Offset], count: int, loads: list[_Load]
+) -> Iterator[str]:
+    """Adds to `loads`. A GPU's compiler would split a vector of short elements, so it gets words."""
+    in_word = 4 // dtype.itemsize if dtype.itemsize < 4 <= count * dtype.itemsize and not kernel.device.is_cpu else 1
+    length = count // in_word
+    c_type = ("uint" if in_word > 1 else dtype.storage_type) + str(length) * (length > 1)
+    names: dict[Offset, str] = {}
+    for far, near in offsets:
+        start, lane = (far, near - near % count), near % count
+        if start not in names:
+            names[start] = f"{view}_load{len(names)}"
+            loads.append(_Load(names[start], c_type, view, start))
+        stored = f"{names[start]}{{0}}" + f".s{lane // in_word:x}" * (length > 1)
+        if in_word > 1:
+            stored = f"({dtype.storage_type})({stored} >> {lane % in_word * 8 * dtype.itemsize})"
+        yield dtype.decode(stored)

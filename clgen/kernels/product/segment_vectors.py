@@ -1,0 +1,81 @@
+"""A grouped product with a few rows in each segment, as when a mixture of experts generates token by token."""
+
+from typing import Any
+
+from clgen.ir.device_info import DeviceInfo
+from clgen.ir.layout import ALIGNMENT
+from clgen.ir.plan import Plan
+from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.product import results, tiles
+from clgen.kernels.product.contraction import Contraction
+from clgen.kernels.product.loader import Access
+from clgen.kernels.product.segments import Segmented
+from clgen.kernels.sizing import WARP, group_size_up_to
+from clgen.kernels.space import Grid, Settings, powers_of_two
+from clgen.kernels.views import View
+
+ALGORITHM = "segment_vectors"
+_LOADS_IN_FLIGHT = 4
+
+
+def _access(product: Segmented) -> Access:
+    return Access.of(product, "right", min(ALIGNMENT // product.operands["right"].dtype.itemsize, 8))
+
+
+def grid(product: Segmented, device: DeviceInfo) -> Grid:
+    access = _access(product)
+    row_bytes = (1 if access.along_depth else access.width) * product.accumulator.itemsize
+
+    def fits(settings: Settings) -> bool:
+        """Each work-item passes all its sums through local memory."""
+        group_size = int(settings["group_size"])
+        local_bytes = group_size * int(settings["rows"]) * row_bytes
+        return int(settings["depth_lanes"]) <= group_size and local_bytes <= device.local_memory
+
+    knobs: dict[str, tuple[int | str, ...]] = {
+        "algorithm": (ALGORITHM,),
+        "group_size": powers_of_two(16, min(device.max_group_size, 512)),
+        "depth_lanes": powers_of_two(1, 256),
+        "rows": (1, 2, 4, 8),  # of a segment, that share one reading of its matrix
+        "groups_per_unit": (0, 2, 8),
+    }
+    return Grid(knobs, fits)
+
+
+def default(product: Segmented, device: DeviceInfo) -> Settings:
+    along_depth, allowed = _access(product).along_depth, grid(product, device)
+
+    def settings(group_size: int, rows: int) -> Settings:
+        lanes = 1 if device.is_cpu else min(group_size, WARP) if along_depth else max(group_size // 8, 1)
+        knobs = {"group_size": group_size, "depth_lanes": lanes, "rows": rows, "groups_per_unit": 0}
+        return {"algorithm": ALGORITHM, **knobs}
+
+    group_size = group_size_up_to(device, 16 if device.is_cpu else 256 if along_depth else 128)
+    return next(each for rows in (8, 4, 2, 1) if (each := settings(group_size, rows)) in allowed)
+
+
+def plan(product: Segmented, settings: Settings, device: DeviceInfo) -> Plan:
+    access, left = _access(product), product.operands["left"]
+    group_size, depth_lanes, most = (int(settings[knob]) for knob in ("group_size", "depth_lanes", "rows"))
+    outer_width, depth_width = (1, access.width) if access.along_depth else (access.width, 1)
+    sides = most, group_size // depth_lanes * outer_width, depth_lanes * depth_width * _LOADS_IN_FLIGHT
+    (rows,), (columns,), (depth,) = product.rows, product.columns, product.depth
+
+    def context_of(kernel: KernelBuilder, product: Contraction) -> dict[str, Any]:
+        strides = {"row": rows.stride("left"), "row_depth": depth.stride("left")}
+        strides |= {"column": columns.stride("right"), "depth": depth.stride("right")}
+        return {
+            "most": most,
+            "stored": left.dtype,
+            "access": access,
+            "steps": {name: 1 if step == 1 else kernel.size(f"{name}_step", step) for name, step in strides.items()},
+            "row_view": View.along(kernel, "left", left, depth, [rows], depth_width),
+            # A CPU adds whole vectors. A GPU has better uses for its registers.
+            "sum_width": access.width if device.is_cpu else outer_width,
+            "depth_lanes": depth_lanes,
+            "in_flight": _LOADS_IN_FLIGHT,
+            "multiply_add": results.multiply_add,
+        }
+
+    tile = tiles.Tile(*sides, group_size, int(settings["groups_per_unit"]))
+    return tiles.plan(ALGORITHM, product, tile, 1, device, context_of)

@@ -1,0 +1,23 @@
+## The prologues' tables of constants. A GPU's constant memory serves one address at a time, and its local memory many.
+<%!
+  from clgen.ir.dtypes import float32
+%>
+<%def name="declare(prologues)">
+<%
+  tables = {
+      f"{name}_table{at}": table
+      for name, prologue in prologues.items() for at, table in enumerate(prologue.tables) if isinstance(table, tuple)
+  }
+  is_shared = tables and not kernel.device.is_cpu
+%>
+% for name, table in tables.items():
+<% kernel.table(f"{name}_constants" if is_shared else name, table, float32) %>\
+  % if is_shared:
+__local float ${name}[${len(table)}];
+for (int at = get_local_id(0); at < ${len(table)}; at += ${group_size}) ${name}[at] = ${name}_constants[at];
+  % endif
+% endfor
+% if is_shared:
+barrier(CLK_LOCAL_MEM_FENCE);
+% endif
+</%def>
