@@ -13,6 +13,7 @@ from clgen.ir.symbolic import opaque
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results
 from clgen.kernels.product.contraction import Contraction, as_seen_by, inside
+from clgen.kernels.product.segments import Segmented
 from clgen.kernels.space import Settings
 
 # One work-item's loop over the depth stays below this many tiles, which also bounds the rounding error's growth.
@@ -144,6 +145,8 @@ def plan(
         Axis(ceil_div(rows, tile.rows), {"row": tile.rows}),
         Axis(ceil_div(columns, tile.columns), {"column": tile.columns}),
     ]
+    if segmented := product if isinstance(product, Segmented) else None:
+        tiles[0] = segmented.row_tiles(kernel, tile.rows, tiles[0])
     batch_axes = as_seen_by([*product.views_of("left"), *product.views_of("right"), *written], product.batch)
     split_axis = Axis(splits, {"split": 1, results.PARTIALS: batch * rows * columns})
     group_axes = [*batch_axes, split_axis, *sorted(tiles, key=lambda axis: -axis.size)]
@@ -163,6 +166,7 @@ def plan(
             kernel, product, splits > 1, column_axes[-1], [*group_axes, *row_axes, *column_axes[:-1]], run
         ),
         inside=inside,
+        segmented=segmented,
         prologues=product.prologues,
         **context_of(kernel, product),
     )

@@ -23,13 +23,15 @@ for (index_t last = offset_count; segment < last;) {
 const bool has_matrix = segment < offset_count;
 const index_t segment_begin = SEGMENT_BEGIN(segment, row_count);
 const index_t segment_end = has_matrix ? SEGMENT_BEGIN(segment + 1, row_count) : row_count;
-const index_t first_row = (slot - segment * spare_slots) * slot_rows + segment_begin % slot_rows;
-if (first_row >= segment_end || (first_row - segment_begin) % tile_rows) return;
+const index_t slot_row = (slot - segment * spare_slots) * slot_rows + segment_begin % slot_rows;
+/* A slot with no tile gets no rows and no depth. It does not return, since PoCL miscompiles barriers that may be skipped. */
+const bool has_tile = slot_row < segment_end && (slot_row - segment_begin) % tile_rows == 0;
+const index_t first_row = has_tile ? slot_row : row_count, row_end = has_tile ? segment_end : row_count;
 right += has_matrix ? segment * matrix_stride : 0;
 const index_t depth_begin = (${tiles.offset("split")}) * split_depth;
-const index_t depth_end = has_matrix ? min((index_t)(depth_begin + split_depth), depth) : depth_begin;
+const index_t depth_end = has_tile && has_matrix ? min((index_t)(depth_begin + split_depth), depth) : depth_begin;
 /* For the rest of the kernel, the product ends with the segment. */
-#define row_count segment_end
+#define row_count row_end
 % else:
 const index_t first_row = ${tiles.offset("row")};
 const index_t segment = ${tiles.coordinate(0)};

@@ -1,12 +1,17 @@
 ## Which elements a work-group reads: its tile of the product, and each work-item's loads from the two factors.
+<%namespace name="segments" file="segments.mako"/>
 <%namespace name="tables" file="tables.mako"/>
 
 <%def name="locate_tile()">
 ${tiles.locate("(index_t)get_group_id(0)")}
+% if segmented:
+${segments.locate_tile()}
+% else:
 const index_t first_row = ${tiles.offset("row")};
 const index_t first_column = ${tiles.offset("column")};
 const index_t depth_begin = (${tiles.offset("split")}) * split_depth;
 const index_t depth_end = min((index_t)(depth_begin + split_depth), depth);
+% endif
 </%def>
 
 <%def name="begin()">
