@@ -5,13 +5,15 @@ from dataclasses import replace
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
+from clgen.ir.expressions import counter, element, scalar, where
 from clgen.ir.layout import Operand
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.index.class_loss import ClassLossProblem
 from clgen.kernels.index.gather import GatherProblem
 from clgen.kernels.index.scatter import ScatterProblem
+from clgen.kernels.index.stores import Store, StoresProblem
 
-__all__ = ["FAMILY", "ClassLossProblem", "GatherProblem", "ScatterProblem"]
+__all__ = ["FAMILY", "ClassLossProblem", "GatherProblem", "ScatterProblem", "StoresProblem"]
 
 
 def _embedding(dtype: DType, words: int, tokens: int, features: int) -> tuple[GatherProblem, ScatterProblem]:
@@ -26,6 +28,19 @@ def _along_rows(dtype: DType, rows: int, columns: int, picked: int) -> tuple[Gat
     indices = (replace(values, dtype=dtypes.int64),)
     backward = ScatterProblem("scatter_add", table, indices, values.shape, values, "sum")
     return GatherProblem("gather", table, indices, values), backward
+
+
+def _cache_update(dtype: DType, heads: int, capacity: int, tokens: int, features: int) -> StoresProblem:
+    """Queries and keys are computed from their halves, and keys and values go to caches."""
+    shape = heads, tokens, 2, features // 2
+    rows, half = Operand.dense(dtype, shape, (1, 0, 2, 3)), Operand.dense(dtype, (heads, tokens, 1, shape[3]))
+    cache = Operand.dense(dtype, (capacity, heads, 1, *shape[2:]), (1, 0, 2, 3, 4))
+    turned = element(0, dtype) + where(counter(0).equals(0), scalar(0, dtype), element(1, dtype))
+    queries = Store(turned, (rows, half), shape, rows, ((0, 0, 1, 0),))
+    positions = (Operand.dense(dtypes.int64, (tokens, 1, 1)),)
+    keys = replace(queries, table=cache, indices=positions, operator="index_copy_")
+    values = Store(element(0, dtype), (rows,), shape, cache, (), positions, "index_put", wraps=True)
+    return StoresProblem((queries, keys, values))
 
 
 def _examples(dtype: DType) -> dict[str, Problem]:
@@ -52,6 +67,7 @@ def _examples(dtype: DType) -> dict[str, Problem]:
         "scatter_mean": replace(
             scatter_reduce, reduction="amin" if dtype.kind == "bool" else "mean", include_self=False
         ),
+        "cache_update": _cache_update(dtype, 3, 4, 5, 94),
         "nll_loss": ClassLossProblem("nll_loss", scores, targets, Operand.dense(real, (11,)), Operand.dense(real, ())),
     }
 
@@ -61,4 +77,4 @@ def _workloads(dtype: DType, device: DeviceInfo) -> list[Problem]:
     return [*_embedding(dtype, 8192, rows, 768), *_along_rows(dtype, rows, 1024, 256)]
 
 
-FAMILY = Family("index", (GatherProblem, ScatterProblem, ClassLossProblem), _examples, _workloads)
+FAMILY = Family("index", (GatherProblem, ScatterProblem, ClassLossProblem, StoresProblem), _examples, _workloads)
