@@ -88,6 +88,14 @@ class Step:
     def accesses(self) -> tuple[Access, ...]:
         return self.reads + self.writes
 
+    def moved(self, old: Buffer, new: Access) -> "Step":
+        """With the memory that starts at `new` in place of a buffer."""
+
+        def move(access: Access) -> Access:
+            return Access(new.buffer, new.offset + access.offset, access.operand) if access.buffer is old else access
+
+        return replace(self, reads=tuple(map(move, self.reads)), writes=tuple(map(move, self.writes)))
+
     def is_reader_of(self, buffer: Buffer) -> bool:
         return any(access.buffer is buffer for access in self.reads)
 
@@ -108,6 +116,9 @@ class Schedule:
     def __iter__(self) -> Iterator[Step]:
         """Each position's step at the time when its turn comes."""
         return (self._steps[position] for position in sorted(self._steps) if position in self._steps)
+
+    def __contains__(self, step: Step) -> bool:
+        return self._steps.get(step.position) is step
 
     def add(self, step: Step, position: float) -> Step:
         assert position not in self._steps

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from clgen.ir import dtypes
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, constant, counter, element, substitute
 from torch_bridge.compiler.passes.formulas import Formula, formula_of, select
@@ -14,15 +15,19 @@ _MOST_CHOICES = 4  # a longer chain of selections costs more than a load
 
 def inline(schedule: Schedule) -> None:
     for step in schedule:
-        if all(read.buffer.values is None for read in step.reads):
+        if not (before := formula_of(step)) or before.draws:
             continue
-        if not (formula := formula_of(step)) or formula.draws:
-            continue
+        formula = before
         for index in range(len(formula.reads)):
             formula = _computing(formula, index) or formula
-        formula = formula.keeping(range(len(formula.writes)))
-        if formula.fits_a_kernel:
-            schedule.replace([step], formula.as_step(step.origins), step.position)
+        # Without a counter that never moves, such as that of `arange(1)`, a step can join more others.
+        still = {counter(at): constant(0, dtypes.int64) for at, each in enumerate(formula.counters) if not any(each)}
+        if still or formula is not before:
+            formula = replace(formula, roots=tuple(substitute(formula.roots, still))).keeping(
+                range(len(formula.writes))
+            )
+            if formula.fits_a_kernel:
+                schedule.replace([step], formula.as_step(step.origins), step.position)
 
 
 def _computing(formula: Formula, index: int) -> Formula | None:
@@ -45,7 +50,7 @@ def _computing(formula: Formula, index: int) -> Formula | None:
 
 def _common_difference(values: Sequence[Any], dtype: DType) -> int | None:
     """Only that of small rising integers, which a counter's weights can hold."""
-    if not dtype.is_integer or dtype.kind == "bool" or max(map(abs, values)) >= 2**24:
+    if not dtype.is_integer or max(map(abs, values)) >= 2**24:
         return None
     step = values[1] - values[0]
     return step if step > 0 and list(values) == list(range(values[0], values[-1] + 1, step)) else None

@@ -1,9 +1,7 @@
 """Drops work whose results nobody reads, and copies that only move a result to where it could have been written."""
 
-from dataclasses import replace
-
 from torch_bridge.compiler.passes.formulas import formula_of
-from torch_bridge.compiler.steps import Access, Buffer, Schedule, Step
+from torch_bridge.compiler.steps import Access, Schedule, Step
 
 
 def drop_dead(schedule: Schedule) -> None:
@@ -51,11 +49,11 @@ def _write_to_target(schedule: Schedule, copy: Step, source: Access, target: Acc
         if other.position > copy.position:
             if other.is_writer_of(target.buffer):
                 return False
-        elif other is not first or not _works_in_place(_moved(first, source.buffer, target)):
+        elif other is not first or not _works_in_place(first.moved(source.buffer, target)):
             return False
     schedule.remove(copy)
     for step in users:
-        moved = schedule.replace([step], _moved(step, source.buffer, target), step.position)
+        moved = schedule.replace([step], step.moved(source.buffer, target), step.position)
         if (formula := formula_of(moved)) and formula.is_copy and formula.reads == formula.writes:
             schedule.remove(moved)
     return True
@@ -72,17 +70,10 @@ def _read_from_source(schedule: Schedule, copy: Step, source: Access, target: Ac
         return False
     schedule.remove(copy)
     for step in users:
-        schedule.replace([step], _moved(step, target.buffer, source), step.position)
+        schedule.replace([step], step.moved(target.buffer, source), step.position)
     return True
 
 
 def _works_in_place(step: Step) -> bool:
     formula = formula_of(step)
     return formula is not None and formula.is_free_of_races
-
-
-def _moved(step: Step, old: Buffer, new: Access) -> Step:
-    def moved(access: Access) -> Access:
-        return Access(new.buffer, new.offset + access.offset, access.operand) if access.buffer is old else access
-
-    return replace(step, reads=tuple(map(moved, step.reads)), writes=tuple(map(moved, step.writes)))
