@@ -1,0 +1,176 @@
+"""torch's products with a weight in 8 or 4 bits, and the steps that other libraries' formats share with them."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from clgen.ir import dtypes
+from clgen.ir.expressions import Expression, accumulated, where
+from torch_bridge.device.tensors import dtype_of
+from torch_bridge.dispatch import Leaves, Planner, aten, planned
+from torch_bridge.operators import precision
+from torch_bridge.operators.matrix_products import multiply
+from torch_bridge.operators.unpacking import Unpacked
+
+FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+
+_GROUP_SIZES = (32, 64, 128, 256)
+_TILE_ROWS, _TILE_COLUMNS = 8, 16  # torch's unit of packing; `inner_k_tiles` of them lie side by side
+
+Epilogue = Callable[[Expression, Callable[[Tensor], Expression]], Expression]
+
+
+def linear(
+    plan: Planner,
+    x: Tensor,
+    weight: Tensor | Unpacked,
+    epilogue: Epilogue | None = None,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """`x @ weight.t()`, for `x` of any rank.
+
+    `epilogue` gets the sum in float32, and a function that reads so a tensor which broadcasts to (rows, outputs).
+    """
+    (outputs, depth), rows = weight.shape, math.prod(x.shape[:-1])
+    if not x.dim() or x.size(-1) != depth:
+        raise RuntimeError(f"an input of shape {list(x.shape)} cannot be multiplied by a weight of {outputs}x{depth}")
+    out, leaves = plan.empty((*x.shape[:-1], outputs), dtype or x.dtype), Leaves()
+    total = accumulated(dtype_of(x.dtype).accumulator).cast(dtypes.float32)
+    value = epilogue(total, lambda each: leaves.read(each, dtypes.float32)) if epilogue else None
+    multiply(plan, out.view(rows, outputs), plan.reshape(x, (rows, depth)), weight.t(), value, leaves)
+    return out
+
+
+def widened(weight: Tensor, dtype: torch.dtype, *scales: Tensor | float) -> Unpacked:
+    """A matrix of 8-bit numbers as one of `dtype`, times numbers and tensors that broadcast to it."""
+    matrix = Unpacked(dtype, rows=(weight.size(0),), columns=(weight.size(1),))
+    matrix.value = functools.reduce(
+        operator.mul, (matrix.read(each).cast(dtypes.float32) for each in (weight, *scales))
+    )
+    return matrix
+
+
+def nibble(byte: Expression, position: Expression, high_first: bool) -> Expression:
+    """The half of an unsigned byte that holds element 0 or 1."""
+    return where(position.equals(0 if high_first else 1), byte >> 4, byte & 15)
+
+
+def check_float(name: str, tensor: Tensor) -> None:
+    if tensor.dtype not in FLOATS:
+        raise RuntimeError(f"{name} must be float32, float16 or bfloat16, not {tensor.dtype}")
+
+
+def _expect(name: str, condition: bool, what: str) -> None:
+    if not condition:
+        raise RuntimeError(f"{name} : expect {what}")
+
+
+def _check_input(name: str, x: Tensor) -> None:
+    _expect(name, x.dtype in FLOATS, "A to be either 32-bit or 16-bit float tensor.")
+    _expect(name, x.dim() == 2, "A to be 2D tensor.")
+
+
+def _check_groups(name: str, group_size: int, depth: int) -> None:
+    _expect(name, group_size in _GROUP_SIZES, f"qGroupSize to be 32, 64, 128 or 256, got {group_size}")
+    _expect(name, depth % group_size == 0, f"K to be a multiple of qGroupSize, got {depth} and {group_size}")
+
+
+@planned(aten._weight_int8pack_mm.default, setting=precision.of_products)
+def int8_product(plan: Planner, x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
+    name = "_weight_int8pack_mm"
+    _check_input(name, x)
+    _expect(name, weight.dtype is torch.int8, "B to be int8 tensor.")
+    _expect(name, weight.dim() == 2 and weight.size(1) == x.size(1), f"B.size(1) == {x.size(1)}")
+    _expect(name, scales.shape == weight.shape[:1], f"scales to be 1d tensor with size {weight.size(0)}")
+    _expect(name, scales.dtype in FLOATS, "scales to be either 32-bit or 16-bit float tensor.")
+    return linear(plan, x, widened(weight, x.dtype), lambda total, read: total * read(scales))
+
+
+@planned(aten._convert_weight_to_int4pack.default)
+def pack_int4(plan: Planner, pairs: Tensor, inner_k_tiles: int) -> Tensor:
+    """Within a tile the bytes stay as they are, row after row. torchao slices the result between tiles."""
+    name, width = "_convert_weight_to_int4pack", inner_k_tiles * _TILE_COLUMNS
+    _expect(name, pairs.dim() == 2, "weight to be 2D tensor.")
+    _expect(name, pairs.dtype is torch.uint8, "weight to be kByte.")
+    _expect(name, inner_k_tiles in (2, 4, 8), f"innerKTiles to be 2, 4, or 8, got {inner_k_tiles}")
+    _expect(name, pairs.size(0) % _TILE_ROWS == 0, f"N to be dividable by {_TILE_ROWS}")
+    _expect(name, 2 * pairs.size(1) % width == 0, f"K to be dividable by {width}")
+    down, across = pairs.size(0) // _TILE_ROWS, 2 * pairs.size(1) // width
+    packed = plan.empty((down, across, 32, inner_k_tiles // 2), torch.int32)
+    tiles = packed.view(torch.uint8).view(down, across, _TILE_ROWS, width // 2)
+    plan.copy(tiles.permute(0, 2, 1, 3), plan.reshape(pairs, (down, _TILE_ROWS, across, width // 2)))
+    return packed
+
+
+@planned(aten._weight_int4pack_mm.default, setting=precision.of_products)
+def int4_product(plan: Planner, x: Tensor, packed: Tensor, group_size: int, scales_and_zeros: Tensor) -> Tensor:
+    name = "_weight_int4pack_mm"
+    _check_input(name, x)
+    _expect(name, packed.dtype is torch.int32, "B to be int32 tensor.")
+    is_packed = packed.dim() == 4 and packed.size(2) == 32 and packed.size(3) in (1, 2, 4)
+    _expect(name, is_packed, "B to be a 4D tensor from _convert_weight_to_int4pack.")
+    down, across, width = packed.size(0), packed.size(1), 2 * packed.size(3) * _TILE_COLUMNS
+    outputs, depth = down * _TILE_ROWS, across * width
+    _expect(name, x.size(1) == depth, f"A.size(1) == {depth}")
+    _check_groups(name, group_size, depth)
+    sizes = depth // group_size, outputs, 2
+    _expect(
+        name, scales_and_zeros.shape == sizes, "qScaleAndZeros to be 3d tensor with sizes [{}, {}, {}]".format(*sizes)
+    )
+    _expect(name, scales_and_zeros.dtype in FLOATS, "qScaleAndZeros to be either 32-bit or 16-bit float tensor.")
+
+    short, long = sorted((width, group_size))
+
+    def in_steps(step: int, tensor: Tensor) -> Tensor:
+        """From a dimension with one entry for each `step` of the depth, to the two outer parts of the columns."""
+        return tensor.unflatten(2, (depth // long, long // step))
+
+    weight = Unpacked(x.dtype, rows=(down, _TILE_ROWS), columns=(depth // long, long // short, short // 2, 2))
+    tiles = plan.contiguous(packed).view(torch.uint8).view(down, across, _TILE_ROWS, width // 2).permute(0, 2, 1, 3)
+    pairs = in_steps(width, tiles).unflatten(4, (width // short, short // 2)).flatten(3, 4)
+    groups = in_steps(group_size, scales_and_zeros.permute(1, 0, 2).unflatten(0, (down, _TILE_ROWS)))
+    scale, zero = (weight.read(groups[..., at, None, None]).cast(dtypes.float32) for at in (0, 1))
+    code = nibble(weight.read(pairs[..., None]), weight.counter((0, 0, 0, 0, 0, 1)), high_first=True)
+    weight.value = (code.cast(dtypes.float32) - 8) * scale + zero
+    return linear(plan, x, weight)
+
+
+def grouped_nibbles(
+    plan: Planner, dtype: torch.dtype, pairs: Tensor, scales: Tensor, zeros: Tensor
+) -> tuple[Unpacked, Expression, Expression, Expression]:
+    """A weight without a value yet, its unsigned code, and its scale and zero point in float32.
+
+    `pairs` has a row of bytes for each output, the low nibble first. The other two are (groups, outputs).
+    """
+    outputs, depth = pairs.size(0), 2 * pairs.size(1)
+    if scales.dim() != 2 or scales.shape != zeros.shape or scales.size(1) != outputs:
+        raise RuntimeError(
+            f"a weight with {outputs} rows needs scales and zero points of shape [groups, {outputs}], "
+            f"not {list(scales.shape)} and {list(zeros.shape)}"
+        )
+    if not (groups := scales.size(0)) or pairs.size(1) % groups:
+        raise RuntimeError(f"a row of {depth} weights does not split into {groups} groups of whole bytes")
+    weight = Unpacked(dtype, rows=(outputs,), columns=(groups, depth // groups // 2, 2))
+    byte = weight.read(plan.reshape(pairs, (outputs, groups, depth // groups // 2, 1)))
+    code = nibble(byte, weight.counter((0, 0, 0, 1)), high_first=False)
+    scale, zero = (weight.read(each.permute(1, 0)[..., None, None]).cast(dtypes.float32) for each in (scales, zeros))
+    return weight, code, scale, zero
+
+
+@planned(aten._weight_int4pack_mm_with_scales_and_zeros.default, setting=precision.of_products)
+def int4_product_with_zero_points(
+    plan: Planner, x: Tensor, packed: Tensor, group_size: int, scales: Tensor, zeros: Tensor
+) -> Tensor:
+    """As on Intel's GPUs: each word of a row holds eight codes, the first in its lowest bits."""
+    name = "_weight_int4pack_mm_with_scales_and_zeros"
+    _check_input(name, x)
+    _expect(name, packed.dtype is torch.int32 and packed.dim() == 2, "B to be 2D int32 tensor.")
+    _check_groups(name, group_size, depth := 8 * packed.size(1))
+    _expect(name, scales.shape[:1] == (depth // group_size,), f"qScale.size(0) == {depth // group_size}")
+    weight, code, scale, zero = grouped_nibbles(plan, x.dtype, plan.contiguous(packed).view(torch.uint8), scales, zeros)
+    weight.value = (code.cast(dtypes.float32) - zero) * scale
+    return linear(plan, x, weight)
