@@ -7,7 +7,10 @@ from types import ModuleType
 from torch_bridge.integrations.importing import when_imported
 
 _WATCHED = {  # by our file, the module that it waits for
+    "bitsandbytes": "bitsandbytes",
+    "quanto": "optimum.quanto",
     "safetensors": "safetensors",
+    "torchao": "torchao.quantization",
     "transformers": "transformers.generation.utils",
 }
 
