@@ -56,6 +56,20 @@ def test_an_unknown_version_is_imported_with_a_warning(name):
         assert importlib.import_module(name).__version__ == "9.9"
 
 
+def test_a_transfer_calls_no_method_of_a_subclass():
+    """In bitsandbytes' parameters, these also move the scales."""
+
+    class Parameter(torch.nn.Parameter):
+        to = cpu = None
+
+    for source, target in (("cpu", "ocl"), ("ocl", "cpu")):
+        for dtype in (torch.float32, torch.float16):
+            moved = torch.Tensor.to(Parameter(torch.arange(4.0).to(source)[::2], requires_grad=False), target, dtype)
+            assert moved.tolist() == [0, 2]
+            out = torch.empty(3, 2, dtype=dtype, device=target)
+            assert out.copy_(Parameter(moved.to(source, torch.float32), requires_grad=False)).tolist() == [[0, 2]] * 3
+
+
 @planned(scalars=("scale",))
 def scaled_sum(plan, x, y, scale=2.0):
     return plan.map(lambda x, y, scale: x + y * scale, plan.empty_like(x), x, y, scale)
@@ -87,9 +101,15 @@ def test_a_librarys_operator_is_served_warm_like_atens(operator):
     assert not any("::" in name for name in library.implemented())
 
 
-def test_a_librarys_operator_is_fused_with_its_neighbours(operator):
+class Weight(torch.nn.Parameter):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        return super().__torch_function__(function, types, args, kwargs or {})
+
+
+def test_a_librarys_operator_on_its_own_kind_of_parameter_is_fused_with_its_neighbours(operator):
     x, compiled = randn(5), torch.compile(lambda x: operator(x.abs(), x).neg())
-    compiled(moved := x.to("ocl"))
+    compiled(moved := Weight(x.to("ocl"), requires_grad=False))
     with state.device().trace() as launches:
         result = compiled(moved)
     torch.testing.assert_close(result.cpu(), -x.abs() - 2 * x)

@@ -94,6 +94,11 @@ def has_kernel(operator: OpOverload | str) -> bool:
     return any(name_of(operator) in _kernels.get(key, ()) for key in (DEVICE, BEHIND_NATIVE))
 
 
+def reaches_kernels(kind: type) -> bool:
+    """Whether this is a class of tensors with no `__torch_dispatch__` of its own."""
+    return issubclass(kind, torch.Tensor) and kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+
+
 def cpu_kernel(operator: OpOverload | str) -> Kernel:
     """ATen's own CPU kernel, to call on device tensors. Safe only if it never touches their memory itself."""
     return needs_no_shield(private.kernel_for_cpu(f"aten::{name_of(operator)}"))

@@ -22,7 +22,7 @@ from clgen.ir.plan import Plan
 from clgen.runtime import Allocation
 from clgen.runtime.commands import Command, CommandList, HostScalar, Variable, evaluate
 from clgen.runtime.memory import HANDLES, OFFSET_BITS, allocation_at
-from torch_bridge.compat import private
+from torch_bridge.compat import library, private
 from torch_bridge.compat.private import tree_leaves
 from torch_bridge.compiler.operations import Operation
 from torch_bridge.compiler.steps import Access, Buffer, Step
@@ -73,7 +73,7 @@ class Collected:
 
 def is_on_device(value: Any) -> bool:
     """Whether it is a tensor whose values are those in the device's memory."""
-    if type(value) not in (Tensor, torch.nn.Parameter) or value.device.type != state.DEVICE_TYPE:
+    if not library.reaches_kernels(type(value)) or value.device.type != state.DEVICE_TYPE:
         return False
     return value.layout == torch.strided and not value.is_conj() and not value.is_neg()
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from clgen.ir.cache import BoundedCache
-from torch_bridge.compat import private
+from torch_bridge.compat import library, private
 from torch_bridge.compiler import explanation, passes
 from torch_bridge.compiler.collection import Constants, collect, is_plain
 from torch_bridge.compiler.lowering import lower
@@ -84,7 +84,8 @@ class Segment(EagerSegment):
         """Raises NotCollected if the segment must be split."""
         roles = self._roles = self._roles or self._find_roles(inputs)
         tensors, carriers, numbers = ([inputs[position] for position in positions] for positions in roles)
-        if not _PLAIN.issuperset(map(type, tensors)) or state.collector():
+        # Dynamo has traced any `__torch_function__`, such as that of bitsandbytes' parameters.
+        if not all(map(library.reaches_kernels, set(map(type, tensors)) - _PLAIN)) or state.collector():
             return self.run_eagerly
         with private.without_torch_function():
             if self._reads_strides:

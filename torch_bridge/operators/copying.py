@@ -94,7 +94,7 @@ def _copy_from_otherwise(source: Tensor, target: Tensor, non_blocking: bool = Fa
     if target.device != device:
         _download(target, source)
     elif source.device != device:
-        _upload(target, source.cpu())
+        _upload(target, Tensor.cpu(source))  # a subclass's own `cpu` may do more than copy
     else:
         stored_target, target_conjugate, target_negate = _stored(target)
         stored_source, conjugate, negate = _stored(source)
