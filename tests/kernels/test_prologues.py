@@ -12,7 +12,7 @@ from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.expressions import accumulated, apply, counter, element, lookup, scalar
 from clgen.ir.layout import Operand
-from clgen.kernels.gemm import GemmProblem, SideBySideProblem, UnpackProblem
+from clgen.kernels.gemm import GatedProblem, GemmProblem, SideBySideProblem, UnpackProblem
 from clgen.kernels.gemm.examples import in_four_bits, normed
 from clgen.kernels.product.prologue import Prologue
 from clgen.kernels.space import Space
@@ -183,6 +183,17 @@ def test_normed_products_side_by_side(device, seed):
     weights = [form(bfloat16, outputs, 192) for outputs in (70, 18, 18 if seed % 2 else 2)]
     rights = [each.permute((1, 0)) if isinstance(each, Operand) else each.transposed() for each in weights]
     problem = SideBySideProblem(tuple(product(left, right) for right in rights))
+    check_drawn(device, problem, (as_gpu(device), device.info)[seed % 3 == 2], generator)
+
+
+@pytest.mark.parametrize("seed", seeds(12, quick=1))
+def test_gated_products(device, seed):
+    generator = random.Random(f"{catalog.SEED} gated {seed}")
+    rows, dense = generator.choice([1, 3]), Operand.dense(bfloat16, (192, 70), generator.choice([None, (1, 0)]))
+    left = generator.choice([normed(bfloat16, rows, 192), Operand.dense(bfloat16, (rows, 192))])
+    plain = product(left, FORMATS[seed % 6](bfloat16, 70, 192).transposed() if seed % 6 < 5 else dense)
+    epilogue = plain.epilogue - 2 * accumulated(float32, 1)
+    problem = GatedProblem(left, plain.right, plain.output, plain.extras, epilogue)
     check_drawn(device, problem, (as_gpu(device), device.info)[seed % 3 == 2], generator)
 
 

@@ -8,6 +8,7 @@ from clgen.ir.dtypes import DType
 from clgen.ir.expressions import accumulated, apply, counter, element, lookup, scalar
 from clgen.ir.layout import Operand
 from clgen.kernels.contract import Problem
+from clgen.kernels.gemm.gated import GatedProblem
 from clgen.kernels.gemm.problem import GemmProblem
 from clgen.kernels.gemm.side_by_side import SideBySideProblem
 from clgen.kernels.product.prologue import Prologue
@@ -52,10 +53,12 @@ def _with_prologues(dtype: DType) -> dict[str, Problem]:
         return GemmProblem(left, weight, Operand.dense(dtype, (left.shape[0], outputs)))
 
     gradient = Operand.dense(dtype, (37, 44)), in_four_bits(dtype, 44, 128), Operand.dense(dtype, (37, 128))
+    plain, gate = layer(Operand.dense(dtype, (1, 192)), 70), apply("maximum", accumulated(dtype, 1), 0)
     return {
         "quantised": layer(Operand.dense(dtype, (37, 192)), 72),
         "quantised_gradient": GemmProblem(*gradient),
         "decoding": SideBySideProblem(tuple(layer(normed(dtype, 2, 320), outputs) for outputs in (75, 18))),
+        "gated": GatedProblem(plain.left, plain.right, plain.output, (), gate * accumulated(dtype)),
         "unpack": UnpackProblem(in_four_bits(dtype, 11, 192), Operand.dense(dtype, (11, 192))),
     }
 

@@ -120,7 +120,7 @@ class GemmProblem(ProductProblem):
         def resized(rows: int, columns: int, depth: int, aligned: bool) -> "GemmProblem":
             if self.has_few_vectors:  # and they stay few
                 few_rows, few_columns = self.output.shape[-2:]
-                is_by_rows = few_rows <= few_columns or self._product().has_totals
+                is_by_rows = few_rows <= few_columns or self._product().needs_few_vectors
                 rows, columns = (few_rows, columns) if is_by_rows else (rows, few_columns)
             batch = [min(size, 2) for size in self.output.shape[:-2]]
             factors = list(self.factors)

@@ -21,11 +21,13 @@ _PLANS = {
 
 def variant(product: Contraction) -> str:
     prologues = (f"{factor} {prologue.describe()}" for factor, prologue in product.prologues.items())
-    return " ".join([tiled.layout(product), *["tf32"] * (product.precision == "tf32"), *prologues])
+    return " ".join(
+        [tiled.layout(product), *["tf32"] * (product.precision == "tf32"), *prologues, *["gated"] * bool(product.gate)]
+    )
 
 
 def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
-    if product.has_totals:
+    if product.needs_few_vectors:
         return matrix_vector.grids(product, device)
     return [
         tiled.grid(product.accumulator, device, product.table_bytes),

@@ -59,6 +59,16 @@ class Contraction:
         return "left" in self.prologues and bool(self.prologues["left"].totals)
 
     @property
+    def gate(self) -> dict[str, str]:
+        """The operands of a second right factor, if there is one, by those of the first."""
+        return {name.removesuffix("_gate"): name for name in self.operands if name.endswith("_gate")}
+
+    @property
+    def needs_few_vectors(self) -> bool:
+        """Whether it has what only the kernel for a few vectors can do. They are then the left factor."""
+        return self.has_totals or bool(self.gate)
+
+    @property
     def table_bytes(self) -> int:
         """The local memory that the prologues' constants take, with room to align what follows them."""
         tables = [table for each in self.prologues.values() for table in each.tables if isinstance(table, tuple)]
@@ -129,6 +139,8 @@ class Contraction:
         )
         kernel = KernelBuilder(name, device, list(self.operands.values()), *reaches, *self.sizes, *extents)
         for view in views:
+            for name in self.gate.values() if view == "right" else ():
+                kernel.input(name, list(self.operands).index(name), self.operands[name].dtype)
             if view in self.prologues:
                 self._declare_prologue(kernel, view)
                 continue

@@ -24,7 +24,7 @@ _MOST_SUMS = 32  # that a work-item keeps, where a knob decides it
 def _sides(product: Contraction) -> tuple[str, str, int]:
     """The factor that is the matrix, the other one, and how many vectors that has."""
     _, rows, columns, _ = product.sizes
-    vectors_are_rows = product.row_factor == "left" if product.has_totals else rows <= columns
+    vectors_are_rows = product.row_factor == "left" if product.needs_few_vectors else rows <= columns
     if vectors_are_rows:
         return product.column_factor, product.row_factor, rows
     return product.row_factor, product.column_factor, columns
@@ -52,7 +52,7 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     def fits(settings: Settings) -> bool:
         """Each work-item passes all its sums through local memory, and its part of a total."""
         width, group_size = min(int(settings.get("run_width", _PIECE)), access.width), int(settings["group_size"])
-        sums = count * (int(settings.get("lines", 1)) if access.along_depth else width)
+        sums = count * (int(settings.get("lines", 1)) if access.along_depth else width) * (1 + bool(product.gate))
         local_bytes = (sums + 2 * count * product.has_totals) * group_size * product.accumulator.itemsize
         return (
             int(settings["depth_lanes"]) <= group_size
@@ -67,14 +67,16 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     """None where the tiled product is the better guess. On a CPU, small products share its one build."""
     batch, rows, columns, depth = product.sizes
     is_small = depth < 64 or (device.is_cpu and rows * columns * depth < 2**18)
-    if not serves(product) or (is_small and not product.prologues):
+    if not serves(product) or (is_small and not product.prologues and not product.gate):
         return None
     grid, count = grids(product, device)[0], _sides(product.for_tiles())[2]
     length, access = rows * columns // count, _access(product, _LONGEST_RUN)
     settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": 1, "groups_per_unit": 0}
     if product.prologues:
         # Lines share the loads of the vectors, but leave fewer work-groups.
-        lines = [each for each in map(int, grid.knobs["lines"]) if each * count <= 8]
+        lines = [
+            each for each in map(int, grid.knobs["lines"]) if each * count <= (4 if product.gate else 8) or each == 1
+        ]
         settings["lines"] = max(
             each for each in lines if each == 1 or batch * length >= 8 * each * device.compute_units
         )
@@ -121,6 +123,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
         return {
             "matrix": Factor.named(kernel, product, matrix, access.along_depth, (outer_width, depth_width)),
             "vector": Factor.named(kernel, product, vector, True, (1, vector_width)),
+            "gate": {name: (other, product.operands[name].dtype) for name, other in product.gate.items()},
             "count": count,
             "lines": lines,
             # Sums that are kept apart along a run fill a CPU's vector registers. On a GPU, several lines do as well.

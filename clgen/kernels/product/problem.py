@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 from clgen.errors import ProblemError
 from clgen.ir.dtypes import DType, float32
@@ -26,6 +27,7 @@ class ProductProblem(Problem):
 
     template_folders = ("product", "fragments")
     borrowing_factor = 2  # a tile twice the side is half padding
+    sum_count: ClassVar[int] = 1  # that the epilogue may read
     extras: tuple[Operand, ...]
     epilogue: Expression | None
     precision: str
@@ -50,7 +52,9 @@ class ProductProblem(Problem):
         if self.precision != "full" and (self.precision, left) != ("tf32", float32):
             raise ProblemError(f'precision must be "full", or "tf32" for float32, not {self.precision!r} for {left}')
         roots = [epilogue_or_sum(self.epilogue, left)]
-        check_leaves(roots, accumulated=[left.accumulator], element=extras, scalar=scalar_dtypes(roots))
+        check_leaves(
+            roots, accumulated=[left.accumulator] * self.sum_count, element=extras, scalar=scalar_dtypes(roots)
+        )
 
     @property
     @abstractmethod
@@ -73,6 +77,11 @@ class ProductProblem(Problem):
         return 16 + math.sqrt(self.depth) / 2 + (2**13 if self.precision == "tf32" else 0) + in_prologues
 
     def reference(self, sample: Sample) -> Sequence[Array]:
+        leaves = sample.leaves(len(self.inputs) - len(self.extras)) | {"accumulated0": self.sums(sample)}
+        return evaluate([epilogue_or_sum(self.epilogue, self.main_dtype)], leaves)
+
+    def sums(self, sample: Sample) -> Array:
+        """Before the epilogue, in double precision."""
         epilogue = epilogue_or_sum(self.epilogue, self.main_dtype)
         values, first_input, first_scalar = [], 0, len(scalar_dtypes([epilogue]))
         for factor in self.factors:
@@ -83,4 +92,4 @@ class ProductProblem(Problem):
                 values.append(sample.inputs[first_input])
             first_input += len(operands_of("", factor))
         left, right = (widen(convert(factor, self.main_dtype.accumulator)) for factor in values)
-        return evaluate([epilogue], sample.leaves(first_input) | {"accumulated0": self.sum_products(left, right)})
+        return self.sum_products(left, right)

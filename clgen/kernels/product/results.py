@@ -61,11 +61,12 @@ class Results:
         return "\n".join([self.declare(1), self.read("0", *offsets), self.store("0", sums, *offsets)])
 
     def store(self, run: str, sums: Sequence[str], *offsets: Walk) -> str:
-        """Like `write`, for a run that has been read."""
+        """Like `write`, for a run that has been read. A gated product has its second sum in `gate_sum`."""
         *sources, target = self.views
         lines = [_locate(target, offsets) + f"{target.dtype.c_type} {target.name}_lanes[{self.width}];"]
         for lane, total in enumerate(sums):
             leaves = {view.name: f"{view.name}_runs[{run}][{lane}]" for view in sources} | {"accumulated0": total}
+            leaves["accumulated1"] = "gate_sum"
             code = generate([self.epilogue], leaves, prefix=f"lane{lane}_term")
             value = target.dtype.cast(code.values[0], self.epilogue.dtype)
             lines += [code.statements, f"{target.name}_lanes[{lane}] = {value};"]
@@ -103,6 +104,8 @@ def partial_count(product: Contraction) -> int:
 
 def most_splits(product: Contraction, device: DeviceInfo) -> int:
     """As many as fit the largest buffer, and keep the scratch memory modest."""
+    if product.gate:  # partial sums have room for one sum only
+        return 1
     return largest(min(device.max_buffer, 2**28) // ((partial_count(product) or 1) * product.accumulator.itemsize), 1)
 
 

@@ -1,5 +1,6 @@
 ## Each work-item reads runs of the matrix, along whichever index is contiguous, and multiplies them by all the vectors.
 ## Along the depth it reads LINES rows of the matrix, which share the vectors' loads.
+## A gated product has two MATRICES, at the same offsets from different pointers.
 ## `depth_lanes` work-items share a result, and their sums meet in local memory.
 <%namespace name="positions" file="tile_positions.mako"/>
 <%namespace name="tables" file="tables.mako"/>
@@ -24,10 +25,19 @@
   ${vector.reader.compute(target, dtype, root=root, totals="totals[which]")}
 }
 </%def>
+<%def name="choose_matrix()">
+% for name, (other, stored) in gate.items():
+__global const ${stored.storage_type} *const ${name} = term ? ${other} : ${name}_first;
+% endfor
+</%def>
 #define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
 #define VECTORS ${count}
 #define LINES ${lines}
-__local ${dtype.c_type} exchange[${count * own * outer_lanes}][${parts}];
+#define MATRICES ${2 if gate else 1}
+__local ${dtype.c_type} exchange[MATRICES][${count * own * outer_lanes}][${parts}];
+% for name, (other, stored) in gate.items():
+__global const ${stored.storage_type} *const ${name}_first = ${name};
+% endfor
 ${tables.declare(prologues)}
 const int item = get_local_id(0);
 const int outer_lane = item ${f"/ {depth_lanes}" if along_depth else f"% {outer_lanes}"};
@@ -80,47 +90,57 @@ EACH(which, VECTORS) {
   % endfor
 % endif
 
-${dtype.c_type} sums[VECTORS][${own}][${ways}];
-EACH(which, VECTORS) EACH(result, ${own}) EACH(way, ${ways}) sums[which][result][way] = ${dtype.zero};
+${dtype.c_type} sums[MATRICES][VECTORS][${own}][${ways}];
+EACH(term, MATRICES) EACH(which, VECTORS) EACH(result, ${own}) EACH(way, ${ways}) sums[term][which][result][way] = ${dtype.zero};
 #pragma unroll ${in_flight}
 for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_end; first += ${depth_lanes * depth_width}) {
   ${matrix.depth.locate("first")}
-  ${matrix.reader.declare("[LINES]")}
-  EACH(line, LINES) {
-    ${matrix.reader.load(lambda view: f"{view}_at[line] + {matrix.depth.offset(view)}", "[line]")}
+  ${matrix.reader.declare("[MATRICES][LINES]")}
+  EACH(term, MATRICES) EACH(line, LINES) {
+    ${choose_matrix()}
+    ${matrix.reader.load(lambda view: f"{view}_at[line] + {matrix.depth.offset(view)}", "[term][line]")}
   }
 % for start in range(0, width, piece):
   {
-    ${dtype.c_type} weights[LINES][${piece}], factors[${piece}];
-    EACH(line, LINES) ${matrix.reader.compute("weights[line]", dtype, "[line]", range(start, start + piece))}
+    ${dtype.c_type} weights[MATRICES][LINES][${piece}], factors[${piece}];
+    EACH(term, MATRICES) EACH(line, LINES) {
+      ${choose_matrix()}
+      ${matrix.reader.compute("weights[term][line]", dtype, "[term][line]", range(start, start + piece))}
+    }
     EACH(which, VECTORS) {
   % if along_depth:
       EACH(run, ${piece // vector.reader.width}) ${read_vector(f"(factors + run * {vector.reader.width})", f"first + {start} + run * {vector.reader.width}")}
-      EACH(line, LINES) EACH(lane, ${piece}) ${multiply_add(dtype, f"sums[which][line][lane % {ways}]", "weights[line][lane]", "factors[lane]")}
+      EACH(term, MATRICES) EACH(line, LINES) EACH(lane, ${piece}) {
+        ${multiply_add(dtype, f"sums[term][which][line][lane % {ways}]", "weights[term][line][lane]", "factors[lane]")}
+      }
   % else:
       ${read_vector("factors", "first")}
-      EACH(lane, ${piece}) ${multiply_add(dtype, "sums[which][lane][0]", "weights[0][lane]", "factors[0]")}
+      EACH(term, MATRICES) EACH(lane, ${piece}) {
+        ${multiply_add(dtype, "sums[term][which][lane][0]", "weights[term][0][lane]", "factors[0]")}
+      }
   % endif
     }
   }
 % endfor
 }
 
-EACH(which, VECTORS) EACH(result, ${own}) {
-  ${dtype.c_type} sum = ${" + ".join(vectors.lanes("sums[which][result]", ways))};
+EACH(term, MATRICES) EACH(which, VECTORS) EACH(result, ${own}) {
+  ${dtype.c_type} sum = ${" + ".join(vectors.lanes("sums[term][which][result]", ways))};
 % for bit in range(near.bit_length() - 1):
   sum += clgen_swap_${dtype.c_type}(sum, ${lane_step << bit});
 % endfor
-  if (depth_lane % ${near} == 0) exchange[(which * ${outer_lanes} + outer_lane) * ${own} + result][depth_lane / ${near}] = sum;
+  if (depth_lane % ${near} == 0) exchange[term][(which * ${outer_lanes} + outer_lane) * ${own} + result][depth_lane / ${near}] = sum;
 }
 barrier(CLK_LOCAL_MEM_FENCE);
 for (int result = item; result < ${count * own * outer_lanes}; result += ${group_size}) {
   const index_t ${side} = first_${side} + result % ${outer_lanes * own};
   const index_t ${"column" if side == "row" else "row"} = result / ${outer_lanes * own};
   if (${side} >= ${side}_count) continue;
-  ${dtype.c_type} sum = ${dtype.zero};
   /* Neighbours start at different lanes, and so in different banks. */
-  for (int lane = 0; lane < ${parts}; lane++) sum += exchange[result][(lane + item) % ${parts}];
+% for term, name in enumerate(["sum", "gate_sum"] if gate else ["sum"]):
+  ${dtype.c_type} ${name} = ${dtype.zero};
+  for (int lane = 0; lane < ${parts}; lane++) ${name} += exchange[${term}][result][(lane + item) % ${parts}];
+% endfor
   ${rows.locate("row")}
   ${columns.locate("column")}
   ${results.write(["sum"], tiles, rows, columns)}

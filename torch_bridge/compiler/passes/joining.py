@@ -3,11 +3,34 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from clgen.ir.expressions import walk
+from clgen.ir.expressions import element, substitute, walk
+from clgen.kernels.reduce import ReduceProblem
 from torch_bridge.compiler.passes import pointwise
 from torch_bridge.compiler.passes.anchors import Anchor, anchor_of
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
 from torch_bridge.compiler.steps import Access, Schedule, Step
+
+
+def part_outputs(schedule: Schedule) -> None:
+    """Takes from a step the result that a reduction can compute from another of them, such as a residual's squares.
+
+    That result then needs no memory, and what is left of the step may become an epilogue.
+    """
+    for step in schedule:
+        if not (formula := formula_of(step)) or formula.draws or len(formula.writes) != 2:
+            continue
+        for kept, parted in (0, 1), (1, 0):
+            source, target = formula.writes[kept], formula.writes[parted]
+            users = [user for user in schedule.users(target.buffer) if user is not step]
+            if target.buffer in schedule.visible or len(users) != 1 or not isinstance(users[0].problem, ReduceProblem):
+                continue
+            stored = {formula.stored(kept): element(len(formula.reads), source.operand.dtype)}
+            roots = tuple(substitute(formula.roots, stored))
+            rest = replace(formula, roots=roots, reads=(*formula.reads, source)).keeping([parted])
+            if rest.reads == (source,) and source not in formula.reads and source.buffer is not target.buffer:
+                schedule.replace([step], rest.as_step(()), step.position)
+                schedule.insert_before(formula.keeping([kept]).as_step(step.origins), step.position)
+                break
 
 
 def add_epilogues(schedule: Schedule) -> None:
