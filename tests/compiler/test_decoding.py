@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional
 
 from tests.bridge.compare import randn
+from torch_bridge.device import state
 
 HEADS, KEY_HEADS, FEATURES, CAPACITY, LAYERS = 4, 2, 8, 12, 3
 
@@ -100,3 +101,39 @@ def test_a_repeated_step_is_repeated_after_its_input_changes():
         return first, x.exp().cumsum(0), (x * 0.0).cummax(0)[0].signbit(), (x * -0.0).cummax(0)[0].signbit()
 
     torch.testing.assert_close(torch.compile(function)(randn(5).to("ocl")), function(randn(5)), check_device=False)
+
+
+@pytest.mark.parametrize("tokens", [1, pytest.param(3, marks=pytest.mark.sweep)])
+def test_attention_that_is_spelled_out_copies_no_heads(launches, tokens):
+    def function(query, key, value):
+        return (query @ repeat_heads(key).mT).tanh() @ repeat_heads(value)
+
+    on_cpu = [randn(2, HEADS, tokens, FEATURES), *(randn(2, KEY_HEADS, 5, FEATURES, seed=seed) for seed in (1, 2))]
+    on_device, compiled = [each.to("ocl") for each in on_cpu], torch.compile(function)
+    assert len(launches(compiled, *on_device)) == 2
+    torch.testing.assert_close(compiled(*on_device).cpu(), function(*on_cpu))
+
+
+def test_a_length_that_grows_at_each_call_needs_no_new_plan():
+    def window(x, length):
+        keys = torch.arange(CAPACITY, device=x.device) + max(length - 20, 0)
+        queries = torch.arange(length, length + 2, device=x.device)[:, None]
+        return x * ((keys <= queries) & (keys > length - 4)), length + 1
+
+    x, compiled = randn(CAPACITY), torch.compile(window)
+    for length in (*range(2, 16), 27, 2**40 + 1):
+        result, following = compiled(x.to("ocl"), length)
+        assert torch.equal(result.cpu(), window(x, length)[0]) and following == length + 1
+    on_device = x.to("ocl")
+    with state.device().trace() as traced:
+        compiled(on_device, 16)
+    assert len(traced) <= 3 + 2  # the three integers, and the plan
+
+
+def test_an_integer_that_is_also_a_place_stays_on_the_host():
+    def function(x, start):
+        return x[start : start + 2] + start
+
+    x, compiled = torch.arange(8) * 10, torch.compile(function)
+    for start in range(2, 6):
+        assert compiled(x.to("ocl"), start).tolist() == function(x, start).tolist()

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.fx import GraphModule, Node
 
-from torch_bridge.compiler import explanation, literals
+from torch_bridge.compiler import explanation, literals, offsets
 from torch_bridge.compiler.collection import NotCollected
 from torch_bridge.compiler.operations import Operation
 from torch_bridge.compiler.segment import EagerSegment, Segment
@@ -27,6 +27,7 @@ class Graph:
 
     def __init__(self, module: GraphModule, kind: str) -> None:
         literals.upload_once(module)
+        first = offsets.move_to_device(module.graph)
         nodes = list(module.graph.nodes)
         positions = {node: position for position, node in enumerate(nodes)}
         self._name = f"graph {next(_numbers)} ({kind})"
@@ -47,7 +48,7 @@ class Graph:
             self._blank += [] if isinstance(result, Node) else [result]
         self._lock = threading.Lock()
         calls = [operation for operation in operations if not operation.is_attribute]
-        self._parts = self._split(calls, self._results, lambda operation: not operation.may_be_collected)
+        self._parts = self._split(calls, self._results, lambda it: nodes[it.result] in first or not it.may_be_collected)
 
     def run(self, arguments: list[Any]) -> list[Any]:
         """Empties `arguments`."""
