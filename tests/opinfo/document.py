@@ -23,7 +23,7 @@ python -m tests.opinfo.document results.jsonl
 
 An operator with no kernel runs on the CPU and warns once. `CLGEN_FALLBACK=error` raises instead, and
 `torch.ocl.fallbacks()` lists what a program met, with counts and time. A bad index raises `IndexError`, at the latest when
-a result is read.
+a result is read. [8-bit floats](device.md#8-bit-floats) have only the operators listed there.
 
 ## Against the CPU
 

@@ -34,6 +34,7 @@ strides and alignment, and the other arguments). Later calls only allocate and e
   read that state too.
 - `before=function` first offers a call to a function of real tensors, for those that no plan can serve. It is not
   asked about a call that has a plan, so it may tell calls apart only by their signatures.
+- A planned function refuses float8 tensors, unless it says `takes_float8=True`.
 - Writing to an argument gets torch's overlap checks. `plan.resize(out, shape)` serves a hand-written `out=` form.
 - `on_cpu(overload, *arguments)` runs the CPU's operator on one-element tensors, for its dtypes and dtype errors.
 
