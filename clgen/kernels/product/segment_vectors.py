@@ -51,7 +51,9 @@ def default(product: Segmented, device: DeviceInfo) -> Settings:
         return {"algorithm": ALGORITHM, **knobs}
 
     group_size = group_size_up_to(device, 16 if device.is_cpu else 256 if along_depth else 128)
-    return next(each for rows in (8, 4, 2, 1) if (each := settings(group_size, rows)) in allowed)
+    # Read along the columns, each row takes a GPU a vector of sums, in registers and in local memory.
+    choices = (8, 4, 2, 1) if along_depth or device.is_cpu else (4, 2, 1)
+    return next(each for rows in choices if (each := settings(group_size, rows)) in allowed)
 
 
 def plan(product: Segmented, settings: Settings, device: DeviceInfo) -> Plan:

@@ -22,7 +22,7 @@ __global const ${stored.storage_type} *const matrix = right + outer * ${steps["c
 % for count in (1 << power for power in range(most.bit_length())):
 if (height > ${count // 2} && height <= ${count}) {
   ${dtype.c_type} sums[${count}][${sum_width}] = {{${dtype.zero}}};
-  #pragma unroll ${max(in_flight // count, 2)}
+  #pragma unroll ${max(in_flight // count, 1)}
   for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_end; first += ${depth_lanes * depth_width}) {
     ${dtype.c_type} loaded[${width}], factors[${depth_width}];
     ${vectors.load(stored, f"matrix + first * {steps['depth']}", vectors.lanes("loaded", width))}
