@@ -76,12 +76,12 @@ ROWS, MASK = torch.tensor([3, 0, 2]), randn(4, 6, dtype=torch.bool)
 OPERATORS = {
     "fill": lambda x, *_: (x.clone().fill_(0.3), torch.zeros_like(x), x.new_full((3,), -17)),
     "index": lambda x, y, rows, mask: (x[rows], x.index_select(1, rows), F.embedding(rows, x)),
-    "index_put": lambda x, y, rows, mask: x.index_put_((rows,), y[:3]),
-    "cat": lambda x, y, *_: (torch.cat([x, y], 1), torch.stack([x, y] * 3)),
     "where": lambda x, y, rows, mask: torch.where(mask, x, y),
-    "compare": lambda x, y, *_: (x == y, x != 0.3, x.isnan(), torch.equal(x, x.clone())),
 }
 RARER = {
+    "index_put": lambda x, y, rows, mask: x.index_put_((rows,), y[:3]),
+    "cat": lambda x, y, *_: (torch.cat([x, y], 1), torch.stack([x, y] * 3)),
+    "compare": lambda x, y, *_: (x == y, x != 0.3, x.isnan(), torch.equal(x, x.clone())),
     "mask": lambda x, y, rows, mask: (x[mask], x.masked_select(mask), x.any(), x.all(1)),
     "rearrange": lambda x, *_: (x.flip(0), x.roll(1, 1), x.repeat(2, 1), F.pad(x, (1, 2), value=3)),
     "abs": lambda x, *_: x.abs(),
@@ -97,7 +97,8 @@ def test_operators_that_the_cpu_has(name, dtype):
     compare((OPERATORS | RARER)[name], x, y, ROWS, MASK, rtol=0, atol=0)
 
 
-@one_format
+@pytest.mark.sweep
+@every_format
 def test_operators_that_only_move_elements_need_no_kernel_on_the_cpu(dtype):
     def move(x, rows, mask):
         index = rows.expand(4, 3)
@@ -117,7 +118,8 @@ def test_a_warm_fill_refuses_a_number_that_is_too_large(fill):
         fill(x, 450.0)
 
 
-@one_format
+@pytest.mark.sweep
+@every_format
 def test_printing_and_reading(dtype):
     x = torch.tensor([0.5, -3.0, 20.0], dtype=dtype, device=DEVICE)
     assert (x.tolist(), x[1].item()) == ([0.5, -3.0, 20.0], -3.0)
@@ -158,13 +160,14 @@ def test_float8_is_not_promoted():
     "function",
     [
         lambda x, w: F.linear(x, w.float()).to(w.dtype),
-        pytest.param(lambda x, w: (x / x.abs().amax() * 4).to(w.dtype).float() * 3, marks=pytest.mark.sweep),
-        pytest.param(lambda x, w: F.rms_norm(w.float(), (64,)).to(w.dtype), marks=pytest.mark.sweep),
-        pytest.param(lambda x, w: (w.float().sum(1), w.float().amax(0).to(w.dtype)), marks=pytest.mark.sweep),
-        pytest.param(lambda x, w: torch.cat([w, x.to(w.dtype)])[1::2].t().contiguous(), marks=pytest.mark.sweep),
+        lambda x, w: (x / x.abs().amax() * 4).to(w.dtype).float() * 3,
+        lambda x, w: F.rms_norm(w.float(), (64,)).to(w.dtype),
+        lambda x, w: (w.float().sum(1), w.float().amax(0).to(w.dtype)),
+        lambda x, w: torch.cat([w, x.to(w.dtype)])[1::2].t().contiguous(),
     ],
 )
-@one_format
+@pytest.mark.sweep
+@every_format
 def test_compiled_conversions_still_round(function, dtype):
     torch.compiler.reset()
     x, weight = randn(24, 64, dtype=torch.int32).float(), randn(40, 64, dtype=torch.int32).div(8).to(dtype)

@@ -24,12 +24,14 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.bfloat16, marks=sweep)], ids=str)
-@pytest.mark.parametrize("form", ["rows", *(pytest.param(form, marks=sweep) for form in list(FORMS)[1:])])
+@sweep
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("form", FORMS)
 def test_values_and_gradients(form, dtype):
     compare(grouped_mm, *FORMS[form](dtype), gradients=True)
 
 
+@sweep
 def test_cut_columns_and_offsets_with_gaps():
     left, right, _ = FORMS["columns"](torch.float32)
     compare(grouped_mm, left, right, ends(5, 0, 5, 0, 33, 0, 48)[::2])
@@ -42,7 +44,7 @@ def test_rows_that_no_group_owns_are_zero():
     assert grouped_mm(x, weights[:0], ends().to(DEVICE)).tolist() == [[0.0] * 24] * 48
 
 
-@pytest.mark.parametrize("experts", [2, 64])
+@pytest.mark.parametrize("experts", [4, 64])
 def test_one_launch_serves_any_number_of_experts(experts):
     arguments = randn(4, 16), randn(experts, 24, 16).mT, (torch.arange(1, experts + 1) * 4 // experts).int()
     moved = [each.to(DEVICE) for each in arguments]

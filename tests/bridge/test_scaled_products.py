@@ -35,7 +35,7 @@ def assert_is_product(actual, left, right):
 @pytest.mark.parametrize(
     ("rows", "left", "right"),
     [
-        (1, E4M3, E4M3),
+        pytest.param(1, E4M3, E4M3, marks=sweep),
         (19, E5M2, E4M3),
         pytest.param(3, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz, marks=sweep),
         pytest.param(0, E4M3, E4M3, marks=sweep),
@@ -49,7 +49,8 @@ def test_row_wise_scales_and_a_bias(rows, left, right):
     assert_is_product(actual - bias, a.double() * by_row, b.double() * by_column)
 
 
-@pytest.mark.parametrize("dtype", [None, pytest.param(torch.bfloat16, marks=sweep)], ids=str)
+@sweep
+@pytest.mark.parametrize("dtype", [None, torch.bfloat16], ids=str)
 def test_tensor_wise_scales(dtype):
     a, b = randn(5, 32, dtype=torch.int32).to(E4M3), randn(16, 32, dtype=torch.int32).to(E4M3).t()
     compare(torch._scaled_mm, a, b, torch.tensor(0.5), torch.tensor([0.25]), out_dtype=dtype, rtol=0, atol=0)
@@ -63,10 +64,8 @@ def test_only_a_float8_result_is_divided_by_its_scale():
         assert actual.tolist() == [[expected] * 2] * 2
 
 
-@pytest.mark.parametrize(
-    ("sizes", "left_rows", "right_columns"),
-    [((2, 256, 256), 1, 128), pytest.param((130, 24, 272), 128, 1, marks=sweep)],
-)
+@sweep
+@pytest.mark.parametrize(("sizes", "left_rows", "right_columns"), [((2, 256, 256), 1, 128), ((130, 24, 272), 128, 1)])
 def test_block_wise_scales(sizes, left_rows, right_columns):
     (a, b), (rows, columns, depth) = factors(*sizes), sizes
     blocks = -(-depth // 128)

@@ -8,7 +8,11 @@ from clgen.ir.expressions.evaluation import convert
 from tests.kernels.test_float16 import EVERY_FLOAT16, assert_converts_as_numpy_does
 
 
-@pytest.mark.parametrize("dtype", [*dtypes.FLOAT8S[1:], dtypes.float8_e4m3fn_unsaturated], ids=str)
+@pytest.mark.parametrize(
+    "dtype",
+    [dtypes.float8_e4m3fn_unsaturated, *(pytest.param(each, marks=pytest.mark.sweep) for each in dtypes.FLOAT8S[1:])],
+    ids=str,
+)
 def test_every_float16_rounds_to_nearest_even(device, dtype):
     assert_converts_as_numpy_does(device, EVERY_FLOAT16.astype(np.float32), dtypes.float32, dtype)
 

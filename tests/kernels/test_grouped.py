@@ -65,6 +65,7 @@ def test_on_fragments(device, name, cut, forms):
     chip.check(problem, chip.draw(problem, random.Random(name + forms)))
 
 
+@sweep
 @pytest.mark.parametrize("problem", [grouped("rows", 16, 4, 40, 264), grouped("rows", 3, 100, 40, 24, "NNN")])
 def test_a_gpus_defaults(device, problem):
     check_as_gpu(device, problem)
@@ -81,7 +82,7 @@ def test_few_rows_are_streamed_and_many_run_on_matrix_units(chip):
 PROBLEMS = [grouped("rows", 4, 6, 9, 7), grouped("rows", 4, 70, 9, 7), grouped("depth", 4, 6, 9, 70)]
 
 
-@pytest.mark.parametrize("problem", PROBLEMS, ids=GroupedProblem.describe)
+@pytest.mark.parametrize("problem", [PROBLEMS[0], *(pytest.param(each, marks=sweep) for each in PROBLEMS[1:])])
 def test_any_offsets_stay_within_the_operands(device, problem):
     executable = prepare(device, problem)
     for offsets in ([0, 0, 0, 0], [0, 0, 0, 70], [70, 70, 70, 70], [1, 2, 3, 4], [3, 5, 2**31 - 1, 2**31 - 1]):

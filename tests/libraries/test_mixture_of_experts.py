@@ -45,7 +45,7 @@ def test_a_training_step():
 
 @pytest.mark.parametrize("tokens", [1, 24])
 def test_compiled_experts(tokens):
-    """transformers compiles the grouped product only in bfloat16. The routing is given, since rounding could flip it."""
+    """transformers compiles the grouped product only in bfloat16. Rounding could flip a routing, so it is given."""
     exact = mixtral().model.layers[0].mlp.experts.bfloat16().float()
     weights, chosen = torch.rand(tokens, 4).topk(2)
     x, weights = torch.randn(tokens, 32).bfloat16(), weights.bfloat16()
