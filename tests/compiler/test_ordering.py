@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional
 
 from tests.bridge.compare import randn
+from torch_bridge.operators import convolution
 
 
 def encode(x, weight):
@@ -35,3 +36,18 @@ def test_results_keep_their_strides(reads_strides):
     on_cpu = randn(4, 6), randn(6, 4, seed=1)
     results = torch.compile(function)(*(each.to("ocl") for each in on_cpu))
     torch.testing.assert_close(results, function(*on_cpu), check_device=False, check_stride=True)
+
+
+@pytest.mark.sweep
+def test_a_convolution_writes_in_the_order_that_it_reads_and_that_the_next_wants(launches, monkeypatch):
+    monkeypatch.setattr(convolution, "prefers_channels_last", lambda image: True)
+
+    def function(x, weight):
+        for _ in range(2):
+            x = torch.conv1d(x, weight, padding=1).tanh()
+        return functional.layer_norm(x.permute(0, 2, 1), (32,))
+
+    on_cpu = randn(2, 32, 256), randn(32, 32, 3, seed=1) / 10
+    arguments, compiled = [each.to("ocl") for each in on_cpu], torch.compile(function)
+    assert launches(compiled, *arguments).count("clgen_broadcast") == 2  # the image and the weight turn, once
+    torch.testing.assert_close(compiled(*arguments).cpu(), function(*on_cpu), rtol=1e-4, atol=1e-4)

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clgen.ir.layout import Shape, dense_strides
+from clgen.ir.layout import Operand, Shape, dense_strides
 from clgen.kernels.attention import AttentionProblem
+from clgen.kernels.conv import ConvProblem
 from clgen.kernels.norm import NormProblem
 from clgen.kernels.reduce import ReduceProblem
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
@@ -96,6 +97,8 @@ def _changed(step: Step, changes: Mapping[Buffer, _Change]) -> Step | None:
             return None
         count = len(split.reads)
         return replace(split, reads=accesses[:count], writes=accesses[count:]).as_step(step.origins)
+    if isinstance(problem, ConvProblem):
+        return _convolving_in_order(step, problem, changes)
     if not isinstance(problem, AttentionProblem | NormProblem | ReduceProblem):
         return None
     if (accesses := _moved(step.accesses, changes)) is None:
@@ -121,6 +124,17 @@ def _changed(step: Step, changes: Mapping[Buffer, _Change]) -> Step | None:
     if not free.issuperset(fields):
         return None
     return replace(step, problem=replace(problem, **fields), reads=reads, writes=writes)
+
+
+def _convolving_in_order(step: Step, problem: ConvProblem, changes: Mapping[Buffer, _Change]) -> Step | None:
+    """Only a response may change, and only to the order of its image."""
+    if problem.direction != "forward" or any(read.buffer in changes for read in step.reads):
+        return None
+    response = Operand.dense(problem.response.dtype, problem.response.shape, problem.image.order)
+    wanted = replace(step.writes[0], operand=response)
+    if _moved(step.writes, changes) != (wanted.viewed(response.shape, response.strides),):
+        return None
+    return replace(step, problem=replace(problem, response=response), writes=(wanted,))
 
 
 def _split_for(formula: Formula, changes: Mapping[Buffer, _Change]) -> Formula | None:
