@@ -9,15 +9,18 @@ from dataclasses import replace
 import pytest
 
 from clgen.ir import dtypes
+from clgen.ir.expressions import accumulated
 from clgen.ir.layout import Operand
 from clgen.ir.targets import TARGETS
 from clgen.kernels import family
 from clgen.kernels.attention import AttentionBackwardProblem, AttentionProblem
 from clgen.kernels.conv import ConvProblem
-from clgen.kernels.gemm import GemmProblem
+from clgen.kernels.gemm import GatedProblem, GemmProblem, SideBySideProblem
+from clgen.kernels.gemm.examples import in_four_bits, normed
 from clgen.kernels.matrix_units import UNITS, unit_of, uses_matrix_units
 from clgen.runtime.driver.quirks import source_options
 from clgen.selection import matrix_trial
+from tests.kernels.test_prologues import in_blocks, in_bytes
 from tests.portability import amd_emulator, catalog, compilers
 
 pytestmark = pytest.mark.sweep
@@ -124,6 +127,38 @@ def test_slice_of_the_defaults(chip):
     info = TARGETS[chip]
     names = [name for _, name, arithmetic in kinds([chip], WORKLOADS) if arithmetic == "f16"]
     faults = list(compiling_faults(chip, [WORKLOADS[name](dtypes.float16, info)[0] for name in names]))
+    assert not faults, "\n".join(faults)
+
+
+def quantised(form, rows):
+    """A layer, and the gradient of its input."""
+    weight, dense = form(dtypes.float16, 4096, 4096), Operand.dense(dtypes.float16, (rows, 4096))
+    return [GemmProblem(dense, each, dense) for each in (weight.transposed(), weight)]
+
+
+def few_rows_faults(chip, form):
+    info, (layer, gradient) = TARGETS[chip], quantised(form, 1)
+    left, total = normed(dtypes.float16, 1, 4096), accumulated(dtypes.float32)
+    gated = GatedProblem(left, layer.right, layer.output, (), total * accumulated(dtypes.float32, 1))
+    for problem in layer, gradient, quantised(form, 4)[0], gated, SideBySideProblem((replace(layer, left=left),) * 3):
+        source = problem.plan(problem.default(info), info).launches[0].source.text
+        if spilled := compilers.compile_for(chip, source, source_options(source)).spilled:
+            yield f"{problem.describe()} spills {spilled} bytes"
+
+
+@pytest.mark.parametrize(
+    ("chip", "form"),
+    [
+        pytest.param(chip, form, id=f"{chip}-{form.__name__}" + "-slice" * ((chip, form) == ("gfx1100", in_four_bits)))
+        for chip in CHIPS
+        for form in (in_four_bits, in_bytes, in_blocks)
+    ],
+)
+def test_quantised_products_have_the_instruction_and_spill_nothing(chip, form):
+    faults = [
+        *compiling_faults(chip, quantised(form, 128)),
+        *(few_rows_faults(chip, form) if chip not in NVIDIA_CHIPS else ()),
+    ]
     assert not faults, "\n".join(faults)
 
 

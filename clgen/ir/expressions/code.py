@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from clgen.ir.dtypes import DType, bfloat16, float16, float32
 from clgen.ir.expressions.nodes import Expression, walk
 from clgen.ir.expressions.table import OPERATORS
 
@@ -15,10 +16,13 @@ class Code:
     values: tuple[str, ...]
 
 
-def generate(roots: Sequence[Expression], leaves: Mapping[str, str], prefix: str = "term") -> Code:
+def generate(
+    roots: Sequence[Expression], leaves: Mapping[str, str], prefix: str = "term", converts_slowly: bool = False
+) -> Code:
     """`leaves` gives the C value of each leaf by name, and for a table that of its entry at `{0}`.
 
     A scalar's is by default the kernel parameter of its name.
+    Where a device `converts_slowly`, a byte becomes a float by landing in the last bits of a large one.
     """
     names: dict[Expression, str] = {}
     statements: list[str] = []
@@ -30,9 +34,24 @@ def generate(roots: Sequence[Expression], leaves: Mapping[str, str], prefix: str
             names[node] = leaves[f"table{node.value}"]
             continue
         names[node] = f"{prefix}{len(statements)}"
-        value = _spell(node, [names[operand] for operand in node.operands], leaves)
+        operands = [names[operand] for operand in node.operands]
+        if node.operator == "cast" and _holds_every_byte(node.value) and _is_byte(node.operands[0].dtype):
+            bias = 128 * (node.operands[0].dtype.kind == "signed")
+            by_bits = f"as_float({0x4B000000 + bias:#X}U ^ (uchar){operands[0]}) - {2**23 + bias}.0f"
+            value = by_bits if converts_slowly else f"(float)({operands[0]})"
+        else:
+            value = _spell(node, operands, leaves)
         statements.append(f"const {node.dtype.c_type} {names[node]} = {value};")
     return Code("\n".join(statements), tuple(names[root] for root in roots))
+
+
+def _is_byte(dtype: DType) -> bool:
+    return dtype.is_integer and dtype.itemsize == 1
+
+
+def _holds_every_byte(dtype: DType) -> bool:
+    """Whether it is a float that needs no rounding for one."""
+    return dtype in (float16, bfloat16, float32)
 
 
 def _spell(node: Expression, operands: list[str], leaves: Mapping[str, str]) -> str:

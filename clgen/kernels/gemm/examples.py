@@ -43,7 +43,7 @@ def in_four_bits(dtype: DType, outputs: int, inputs: int) -> Prologue:
 def normed(dtype: DType, rows: int, depth: int) -> Prologue:
     """An RMS norm."""
     x, sources = element(0, dtype), (Operand.dense(dtype, (rows, depth)), Operand.dense(dtype, (depth,)))
-    value = x / apply("sqrt", accumulated(dtype) / depth + scalar(0, dtype)) * element(1, dtype)
+    value = x * (1 / apply("sqrt", accumulated(dtype) / depth + scalar(0, dtype))) * element(1, dtype)
     return Prologue(dtype, ((rows,), (depth,)), value, sources, totals=(x * x,))
 
 

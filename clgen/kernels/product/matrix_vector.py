@@ -73,10 +73,10 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     length, access = rows * columns // count, _access(product, _LONGEST_RUN)
     settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": 1, "groups_per_unit": 0}
     if product.prologues:
-        # Lines share the loads of the vectors, but leave fewer work-groups.
-        lines = [
-            each for each in map(int, grid.knobs["lines"]) if each * count <= (4 if product.gate else 8) or each == 1
-        ]
+        # Lines share the loads of the vectors, but leave fewer work-groups. Intel's GPUs have few registers.
+        room = 2 if device.vendor == "intel" and not device.is_cpu else 8
+        most = min(room // count, _MOST_LINES) // (1 + bool(product.gate))
+        lines = [each for each in map(int, grid.knobs["lines"]) if each <= max(most, 1)]
         settings["lines"] = max(
             each for each in lines if each == 1 or batch * length >= 8 * each * device.compute_units
         )

@@ -64,6 +64,7 @@ class Reader:
     width: int
     value: Expression
     loads: Sequence[_Load]
+    converts_slowly: bool  # NVIDIA's GPUs convert an integer at an eighth of the rate at which they add
     lanes: Mapping[str, tuple[DType, list[str]]]  # for each leaf: C for its lanes, in which `{0}` indexes the loads
 
     @classmethod
@@ -97,12 +98,21 @@ class Reader:
                 first = f"{view}_first{{0}}" if any(steps) else "0"
                 values = (dtypes.int64.cast(f"({_added(first, offset)})", kernel.index_dtype) for offset in offsets)
                 lanes[leaf] = dtypes.int64, list(values)
-        return cls(name, prologue, width, value, loads, lanes)
+        return cls(name, prologue, width, value, loads, kernel.device.vendor == "nvidia", lanes)
 
     @property
     def views(self) -> list[str]:
         """Those whose offsets `load` asks for."""
         return list(dict.fromkeys(load.view for load in self.loads))
+
+    def factored(self) -> tuple[Expression, Expression | None]:
+        """The value as a product whose second factor, such as a group's scale, is the same all along a run."""
+        if self.value.operator == "multiply" and self.width > 1:
+            varying = {leaf for leaf, (_, values) in self.lanes.items() if len(set(values)) > 1}
+            for value, scale in self.value.operands, self.value.operands[::-1]:
+                if not any(node.leaf_name in varying for node in walk([scale])):
+                    return value, scale
+        return self.value, None
 
     def declare(self, extents: str = "") -> str:
         """Registers for the loads of a run, or of an array of runs."""
@@ -142,7 +152,7 @@ class Reader:
                 leaves[leaf] = self._entry(node.value)
             elif leaf:
                 leaves[leaf] = f"{totals}[{node.value}]" if node.operator == "accumulated" else f"{self.name}_{leaf}"
-        code = generate([root], leaves)
+        code = generate([root], leaves, converts_slowly=self.converts_slowly)
         lines += "#pragma unroll", f"for (int lane = 0; lane < {len(lanes)}; lane++) {{", code.statements
         return "\n".join([*lines, f"{target}[lane] = {dtype.cast(code.values[0], root.dtype)};", "}", "}"])
 

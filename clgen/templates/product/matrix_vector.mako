@@ -14,6 +14,8 @@
   near = min(max(sub_group // lane_step, 1), depth_lanes)  # those of a result that lie in one sub-group
   parts = depth_lanes // near
   totals = vector.reader.prologue.totals if vector.reader.prologue else ()
+  value, scale = matrix.reader.factored() if along_depth else (None, None)
+  run_sums = "sums" if scale is None else "unscaled"
   bands = min(group_size, 16)
 %>
 ## Fills `target` with a run of the vector `which`.
@@ -100,18 +102,21 @@ for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_en
     ${choose_matrix()}
     ${matrix.reader.load(lambda view: f"{view}_at[line] + {matrix.depth.offset(view)}", "[term][line]")}
   }
+% if scale is not None:
+  ${dtype.c_type} unscaled[MATRICES][VECTORS][LINES][${ways}] = {{{{${dtype.zero}}}}};
+% endif
 % for start in range(0, width, piece):
   {
     ${dtype.c_type} weights[MATRICES][LINES][${piece}], factors[${piece}];
     EACH(term, MATRICES) EACH(line, LINES) {
       ${choose_matrix()}
-      ${matrix.reader.compute("weights[term][line]", dtype, "[term][line]", range(start, start + piece))}
+      ${matrix.reader.compute("weights[term][line]", dtype, "[term][line]", range(start, start + piece), value)}
     }
     EACH(which, VECTORS) {
   % if along_depth:
       EACH(run, ${piece // vector.reader.width}) ${read_vector(f"(factors + run * {vector.reader.width})", f"first + {start} + run * {vector.reader.width}")}
       EACH(term, MATRICES) EACH(line, LINES) EACH(lane, ${piece}) {
-        ${multiply_add(dtype, f"sums[term][which][line][lane % {ways}]", "weights[term][line][lane]", "factors[lane]")}
+        ${multiply_add(dtype, f"{run_sums}[term][which][line][lane % {ways}]", "weights[term][line][lane]", "factors[lane]")}
       }
   % else:
       ${read_vector("factors", "first")}
@@ -122,6 +127,16 @@ for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_en
     }
   }
 % endfor
+% if scale is not None:
+  EACH(term, MATRICES) EACH(line, LINES) {
+    ${choose_matrix()}
+    ${dtype.c_type} scale[1];
+    ${matrix.reader.compute("scale", dtype, "[term][line]", range(1), scale)}
+    EACH(which, VECTORS) EACH(way, ${ways}) {
+      ${multiply_add(dtype, "sums[term][which][line][way]", "unscaled[term][which][line][way]", "scale[0]")}
+    }
+  }
+% endif
 }
 
 EACH(term, MATRICES) EACH(which, VECTORS) EACH(result, ${own}) {
