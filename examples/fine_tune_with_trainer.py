@@ -38,8 +38,7 @@ random.Random(0).shuffle(reviews)
 
 def fine_tune(folder: str, checkpoint: str | None = None) -> Trainer:
     torch.manual_seed(0)
-    # use_kernels: the kernels that transformers can fetch from its hub refuse devices that they do not know.
-    model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=2, device_map="ocl", use_kernels=False)
+    model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=2, device_map="ocl")
     arguments = TrainingArguments(folder, max_steps=STEPS, save_steps=STEPS // 2, learning_rate=2e-4, logging_steps=4)
     trainer = Trainer(model, arguments, train_dataset=reviews[16:], processing_class=tokenizer)
     trainer.add_callback(SeedEachStep)

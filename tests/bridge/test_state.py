@@ -79,7 +79,7 @@ def test_from_pretrained(device_map, tmp_path):
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
     on_cpu = transformers.BertModel(transformers.BertConfig(vocab_size=50, **sizes)).eval()
     copy.deepcopy(on_cpu).to("ocl").save_pretrained(tmp_path)
-    model = transformers.AutoModel.from_pretrained(tmp_path, device_map=device_map, use_kernels=False)
+    model = transformers.AutoModel.from_pretrained(tmp_path, device_map=device_map)
     assert {tensor.device.type for tensor in (*model.parameters(), *model.buffers())} == {"ocl"}
     tokens = torch.arange(12).view(2, 6)
     torch.testing.assert_close(model(tokens.to("ocl")).last_hidden_state.cpu(), on_cpu(tokens).last_hidden_state)

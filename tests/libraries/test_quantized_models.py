@@ -40,7 +40,9 @@ def uncollected(monkeypatch):
 
 def load(folder, device, **options):
     options = {"quantization_config": transformers.BitsAndBytesConfig(**options)} if options else {}
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, device_map=device, use_kernels=False, **options)
+    if device == "cpu":
+        options["use_kernels"] = False  # they would be downloaded
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, device_map=device, **options)
     for layer in model.modules():
         if isinstance(layer, bnb.nn.Linear4bit):
             layer.support_avx512bf16_for_cpu = False  # that kernel would round all to bfloat16

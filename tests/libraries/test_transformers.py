@@ -1,9 +1,10 @@
-"""transformers' `generate` compiles its step as it does on CUDA."""
+"""transformers loads a model onto the device, and `generate` compiles its step as it does on CUDA."""
 
 import copy
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_bridge  # noqa: F401
 from torch_bridge.compiler import backend
@@ -31,6 +32,20 @@ def graphs(monkeypatch):
     return seen
 
 
+class Sizes(TorchDispatchMode):
+    """Notes the bytes of each result on the device."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **kwargs or {})
+        if isinstance(result, torch.Tensor) and result.device.type == "ocl":
+            self.seen.append(result.nbytes)
+        return result
+
+
 def generate(model, **options):
     prompt = PROMPT.to(model.device)
     return model.generate(prompt, max_new_tokens=8, min_new_tokens=8, do_sample=False, **options).tolist()
@@ -48,3 +63,24 @@ def test_nothing_else_compiles(model, graphs, options):
     expected = generate(model)
     assert generate(model.to("ocl"), **options) == expected
     assert graphs == []
+
+
+def test_loading_asks_for_no_buffer_of_the_whole_models_size(model, tmp_path):
+    pytest.importorskip("accelerate")
+    model.save_pretrained(tmp_path)
+    with Sizes() as sizes:
+        loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, device_map="ocl")
+        torch.empty(3, device="ocl")
+    assert 0 < max(sizes.seen) <= max(each.nbytes for each in model.parameters())
+    assert generate(loaded) == generate(model)
+
+
+def test_a_model_in_torchaos_4_bits_compiles_too(model, graphs, tmp_path):
+    """The CPU cannot run that format."""
+    pytest.importorskip("accelerate")
+    config = transformers.TorchAoConfig(pytest.importorskip("torchao.quantization").Int4WeightOnlyConfig(32, False))
+    model.save_pretrained(tmp_path)
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, device_map="ocl", quantization_config=config)
+    assert type(loaded.model.layers[0].mlp.up_proj.weight).__name__ == "Int4Tensor"
+    assert generate(loaded, cache_implementation="static") == generate(loaded)
+    assert len(graphs) == 1

@@ -1,24 +1,25 @@
-"""One file for each other library that needs help to use the device. Its `adapt` runs once that library is imported."""
+"""One file for each other library that needs help to use the device. None is loaded before its library is."""
 
 import functools
-import importlib
+import pkgutil
 from types import ModuleType
 
 from torch_bridge.integrations.importing import when_imported
 
-_WATCHED = {  # by our file, the module that it waits for
-    "bitsandbytes": "bitsandbytes",
-    "quanto": "optimum.quanto",
-    "safetensors": "safetensors",
-    "torchao": "torchao.quantization",
-    "transformers": "transformers.generation.utils",
+_ADAPTERS = {  # by the module that each waits for
+    "bitsandbytes": "bitsandbytes:adapt",
+    "optimum.quanto": "quanto:adapt",
+    "safetensors": "safetensors:adapt",
+    "torchao.quantization": "torchao:adapt",
+    "transformers.generation.utils": "transformers:adapt_generation",
+    "transformers.modeling_utils": "transformers:adapt_loading",
 }
 
 
 def install() -> None:
-    for ours, theirs in _WATCHED.items():
-        when_imported(theirs, functools.partial(_adapt, ours))
+    for name, adapter in _ADAPTERS.items():
+        when_imported(name, functools.partial(_adapt, adapter))
 
 
-def _adapt(ours: str, module: ModuleType) -> None:
-    importlib.import_module(f"{__name__}.{ours}").adapt(module)
+def _adapt(adapter: str, module: ModuleType) -> None:
+    pkgutil.resolve_name(f"{__name__}.{adapter}")(module)

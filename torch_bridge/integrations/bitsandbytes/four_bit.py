@@ -61,7 +61,7 @@ def _block_count(count: int, size: int) -> int:
 def _bytes(plan: Planner, packed: Tensor, count: int) -> Tensor:
     """Those that hold `count` nibbles, whatever dtype they are stored as."""
     pairs, needed = flat(plan, packed).view(torch.uint8), ceil_div(count, 2)
-    if not 0 <= pairs.size(0) - needed < packed.itemsize:
+    if pairs.size(0) < needed:
         raise ValueError(f"{count} weights in 4 bits take {needed} bytes, but the packed tensor has {pairs.size(0)}")
     return pairs if pairs.size(0) == needed else pairs[:needed]
 
