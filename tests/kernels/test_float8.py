@@ -21,3 +21,8 @@ def test_references_saturate_where_the_dtype_does():
     values = np.array([-np.inf, -1e3, 465, np.nan])
     np.testing.assert_array_equal(convert(values, dtypes.float8_e4m3fn).astype(float), [-448, -448, 448, np.nan])
     assert np.isnan(convert(values, dtypes.float8_e4m3fn_unsaturated).astype(float)).all()
+
+
+@pytest.mark.parametrize("dtype", dtypes.FLOAT8S, ids=str)
+def test_every_code_widens_exactly(device, dtype):
+    assert_converts_as_numpy_does(device, np.arange(256, dtype=np.uint8).view(dtype.numpy), dtype, dtypes.float32)

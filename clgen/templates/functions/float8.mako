@@ -1,17 +1,29 @@
 ## 8-bit floats. No step makes a denormal float32, which a device may flush to zero.
+## PoCL does not vectorise the arithmetic that widens them, and is several times as fast with a table.
 ##
 ##   e5m2     float16's upper byte
 ##   e4m3fn   no infinity; NaN has all seven bits of the magnitude set
 ##   fnuz     no infinity and no negative zero, whose code, 0x80, is the only NaN
 <%!
 import ml_dtypes
+import numpy as np
 
 from clgen.ir import dtypes
 %>
 
 <%def name="widen_byte(dtype)">
-<% info, from_float16 = ml_dtypes.finfo(dtype.numpy), dtypes.float16.function("decode") %>
+<% info, from_float16, table = ml_dtypes.finfo(dtype.numpy), dtypes.float16.function("decode"), f"clgen_{dtype.name}_values" %>
+#ifdef CLGEN_POCL
+__constant uint ${table}[256] = {
+% for row in np.arange(256, dtype=np.uint8).view(dtype.numpy).astype(np.float32).view(np.uint32).reshape(-1, 8):
+${", ".join(map(hex, row))},
+% endfor
+};
+#endif
 float ${dtype.function("widen_byte")}(const uchar bits) {
+  #ifdef CLGEN_POCL
+  return as_float(${table}[bits]);
+  #else
 % if dtype is dtypes.float8_e5m2:
   return ${from_float16}(bits << 8);
 % elif dtype.numpy == dtypes.float8_e4m3fn.numpy:
@@ -24,6 +36,7 @@ float ${dtype.function("widen_byte")}(const uchar bits) {
   const float size = min(normal, 2 * normal - 0x1p${info.minexp}f);
   return bits == 0x80 ? NAN : as_float(as_uint(size) | (uint)(bits & 0x80) << 24);
 % endif
+  #endif
 }
 </%def>
 
