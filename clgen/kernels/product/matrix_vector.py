@@ -74,7 +74,8 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": 1, "groups_per_unit": 0}
     if product.prologues:
         # Lines share the loads of the vectors, but leave fewer work-groups. Intel's GPUs have few registers.
-        room = 2 if device.vendor == "intel" and not device.is_cpu else 8
+        # A CPU's compiler finds the vectors in a single line more surely.
+        room = 1 if device.is_cpu else 2 if device.vendor == "intel" else 8
         most = min(room // count, _MOST_LINES) // (1 + bool(product.gate))
         lines = [each for each in map(int, grid.knobs["lines"]) if each <= max(most, 1)]
         settings["lines"] = max(

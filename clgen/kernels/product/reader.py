@@ -145,6 +145,10 @@ class Reader:
             leaf = node.leaf_name or ""
             if leaf in self.lanes:
                 stored, values = self.lanes[leaf]
+                if len({values[lane] for lane in lanes}) == 1:
+                    lines.append(f"const {stored.c_type} {self.name}_{leaf}_lane = {values[lanes[0]].format(index)};")
+                    leaves[leaf] = f"{self.name}_{leaf}_lane"
+                    continue
                 listed = ", ".join(values[lane].format(index) for lane in lanes)
                 lines.append(f"const {stored.c_type} {self.name}_{leaf}_lanes[{len(lanes)}] = {{{listed}}};")
                 leaves[leaf] = f"{self.name}_{leaf}_lanes[lane]"
