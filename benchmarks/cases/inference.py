@@ -1,12 +1,14 @@
 """Whole models without gradients."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from cases import large_models
 from cases.contract import Case, Run, Setup
+from cases.quantised_layers import Int4Linear
 
 # Each once. The first pass spans the whole range, and the other two fill its gaps.
 _BERT_LENGTHS = [length for first in (37, 38, 39) for length in range(first, 512, 3)]
@@ -68,8 +70,11 @@ def _gpt2_decoding(setup: Setup) -> Run:
     return _decoding(model, torch.randint(50257, (1, 16)), setup, capacity=512, tokens=1, repeats=10)
 
 
-def _llama_decode(setup: Setup) -> Run:
-    model = large_models.llama(setup.device)
+def _decode(build: Callable[[str], torch.nn.Module], setup: Setup, in_4_bits: bool = False) -> Run:
+    model = build(setup.device)
+    for name, layer in list(model.named_modules()) if in_4_bits else ():
+        if isinstance(layer, torch.nn.Linear):
+            model.set_submodule(name, Int4Linear(layer))
     return _decoding(model, torch.randint(1000, (1, 16)), setup, capacity=2048, tokens=32, repeats=1)
 
 
@@ -141,7 +146,9 @@ INFERENCE = {
     "resnet50_inference": Case(_resnet50),
     "gpt2_decoding": Case(_gpt2_decoding),
     "llama_generate": Case(_llama_generate, torch.bfloat16, compiles=False),
-    "llama_decode": Case(_llama_decode, torch.bfloat16),
+    "llama_decode": Case(partial(_decode, large_models.llama), torch.bfloat16),
+    "llama_decode_int4": Case(partial(_decode, large_models.llama, in_4_bits=True), torch.bfloat16),
+    "qwen3_decode": Case(partial(_decode, large_models.qwen3), torch.bfloat16),
     "llama_prefill": Case(_llama_prefill, torch.bfloat16),
     "diffusion_unet": Case(_diffusion_unet, torch.float16),
     "diffusion_decoder": Case(_diffusion_decoder, torch.float16),

@@ -45,6 +45,18 @@ def llama(device: str) -> Module:
     return model
 
 
+def qwen3(device: str) -> Module:
+    """The sizes of Qwen3 0.6B, in bfloat16. It norms each head of its queries and keys."""
+    import transformers
+
+    config = transformers.Qwen3Config(
+        hidden_size=1024, intermediate_size=3072, num_hidden_layers=28, num_attention_heads=16, num_key_value_heads=8
+    )
+    model = with_tiled_weights(lambda: transformers.Qwen3ForCausalLM(config), torch.bfloat16, device)
+    model.model.rotary_emb = type(model.model.rotary_emb)(config).to(device)
+    return model
+
+
 def diffusion_unet(device: str) -> Module:
     """The sizes of Stable Diffusion 1, in float16."""
     import diffusers
