@@ -56,6 +56,7 @@ def test_a_concatenation_keeps_the_payloads_of_nans(launches):
     assert torch.equal(compiled(first, second).cpu().view(torch.int16), torch.cat([bits, bits.flip(1)], 1))
 
 
+@pytest.mark.sweep
 def test_a_piece_keeps_the_value_from_before_an_update():
     def function(x):
         doubled = x * 2
@@ -66,6 +67,7 @@ def test_a_piece_keeps_the_value_from_before_an_update():
     torch.testing.assert_close((torch.compile(function)(on_device), on_device), (function(x), x), check_device=False)
 
 
+@pytest.mark.sweep
 def test_pieces_that_can_be_epilogues_stay_so(launches):
     def function(x, first, second):
         return torch.cat([(x @ first).relu(), (x @ second).tanh()], 1)
@@ -95,6 +97,7 @@ def test_blocks_of_nibbles_unpack_in_one_launch(launches, make_shifts):
     torch.testing.assert_close(compiled(blocks.to("ocl")).cpu(), unpack(blocks), rtol=0, atol=0, equal_nan=True)
 
 
+@pytest.mark.sweep
 def test_a_literal_that_is_returned_or_updated_is_new_at_each_call():
     def function(x):
         table = torch.tensor([0.5, -2.0, 7.0]).to(x.device)

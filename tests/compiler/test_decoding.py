@@ -69,6 +69,7 @@ def test_a_fused_scatter_refuses_a_bad_index_and_lets_the_last_of_equal_ones_win
     assert table.tolist() == [[0, 2], [4, 6], [0, 0], [8, 10]]
 
 
+@pytest.mark.sweep
 def test_a_scatter_of_its_own_tables_rows_reads_them_first():
     def function(table, index):
         before = table + 1
@@ -81,6 +82,7 @@ def test_a_scatter_of_its_own_tables_rows_reads_them_first():
 
 
 @pytest.mark.parametrize("case", ["tiled", "updated", "only keys"])
+@pytest.mark.sweep
 def test_copies_that_are_not_grouped_heads_are_kept(case):
     def function(query, key, value):
         keys = key.repeat(1, 2, 1, 1) if case == "tiled" else repeat_heads(key)
@@ -94,6 +96,7 @@ def test_copies_that_are_not_grouped_heads_are_kept(case):
     torch.testing.assert_close(result.cpu(), function(*on_cpu))
 
 
+@pytest.mark.sweep
 def test_a_repeated_step_is_repeated_after_its_input_changes():
     def function(x):
         first = x.exp().cumsum(0)
@@ -103,7 +106,8 @@ def test_a_repeated_step_is_repeated_after_its_input_changes():
     torch.testing.assert_close(torch.compile(function)(randn(5).to("ocl")), function(randn(5)), check_device=False)
 
 
-@pytest.mark.parametrize("tokens", [1, pytest.param(3, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("tokens", [1, 3])
+@pytest.mark.sweep
 def test_attention_that_is_spelled_out_copies_no_heads(launches, tokens):
     def function(query, key, value):
         return (query @ repeat_heads(key).mT).tanh() @ repeat_heads(value)
@@ -137,3 +141,15 @@ def test_an_integer_that_is_also_a_place_stays_on_the_host():
     x, compiled = torch.arange(8) * 10, torch.compile(function)
     for start in range(2, 6):
         assert compiled(x.to("ocl"), start).tolist() == function(x, start).tolist()
+
+
+@pytest.mark.sweep
+def test_a_cache_in_float8_is_rounded_as_in_eager_mode(launches):
+    def function(cache, index, rows):
+        cache[index] = (rows * 3).to(cache.dtype)
+
+    on_cpu = torch.zeros(4, 16).to(torch.float8_e4m3fn), torch.tensor([2, 0]), randn(2, 16).bfloat16()
+    on_device = [each.to("ocl") for each in on_cpu]
+    assert launches(torch.compile(function), *on_device) == ["clgen_stores"]
+    function(*on_cpu)
+    assert torch.equal(on_device[0].cpu().view(torch.uint8), on_cpu[0].view(torch.uint8))

@@ -9,8 +9,9 @@ from clgen.errors import ProblemError
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Operand
+from clgen.kernels.builder import parameter_bytes
 from clgen.kernels.contract import Sample
-from clgen.kernels.index import ClassLossProblem, GatherProblem, ScatterProblem, scatter_plans
+from clgen.kernels.index import FAMILY, ClassLossProblem, GatherProblem, ScatterProblem, scatter_plans
 from clgen.selection.trial import Trial
 from tests.kernels.harness import check, prepare
 
@@ -127,3 +128,10 @@ def test_impossible_problems_are_refused():
         rows(dtypes.complex64, 3, 4, reduction="amax")
     with pytest.raises(ProblemError, match="int32 or int64"):
         replace(rows(dtypes.float32, 3, 4), indices=(Operand.dense(dtypes.float32, (4, 1)),))
+
+
+def test_stores_know_a_bound_on_their_parameters():
+    problem, info = FAMILY.examples(dtypes.float16)["cache_update"], DeviceInfo()
+    for each in (problem, *problem.variations()):
+        (launch,) = each.plan(each.default(info), info).launches
+        assert parameter_bytes(launch.arguments) <= each.parameter_bytes

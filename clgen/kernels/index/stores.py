@@ -120,6 +120,19 @@ class StoresProblem(Problem):
         written = sum(math.prod(store.shape) * store.table.dtype.itemsize for store in self.stores)
         return sum(operand.bytes for operand in self.inputs) + written
 
+    @property
+    def parameter_bytes(self) -> int:
+        """A bound on what the kernel's parameters take, with 32-bit indices."""
+        axes = [axis for store in self.stores for walk in store.axes() for axis in walk if axis.size > 1]
+        words = sum(3 + sum(stride not in (0, 1) for stride in axis.strides.values()) for axis in axes)
+        words += sum(2 + 7 * len(store.indices) for store in self.stores)
+        return (
+            16 * len(self.inputs + self.outputs)
+            + sum(dtype.compute.itemsize for dtype in self.scalars)
+            + 4 * words
+            + 32
+        )
+
     def describe(self) -> str:
         return " + ".join(f"{store.operator or 'map'} {math.prod(store.shape)}" for store in self.stores)
 

@@ -12,9 +12,10 @@ from clgen.kernels.index.stores import MOST_TURNS, Store, StoresProblem
 from torch_bridge.compiler.passes import pointwise
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
 from torch_bridge.compiler.steps import Access, Schedule, Step
+from torch_bridge.device import state
 
 _LARGEST = 2**18  # elements; the kernel has no vectors, so its work must count for less than a launch
-_MOST_STORES, _MOST_OPERANDS, _MOST_SCALARS = 4, 26, 16  # in a launch, whose parameters have little room
+_MOST_STORES = 4
 _NEAR = 12  # steps
 
 
@@ -126,6 +127,7 @@ def _as_step(parts: Sequence[_Part], origins: tuple[str, ...]) -> Step | None:
         tables.append(table)
         reads += *part.indices, *formula.reads
         scalars += formula.scalars
-    if len(stores) > _MOST_STORES or len(reads) + len(tables) > _MOST_OPERANDS or len(scalars) > _MOST_SCALARS:
+    problem = StoresProblem(tuple(stores))
+    if len(stores) > _MOST_STORES or problem.parameter_bytes > state.device().info.parameter_bytes:
         return None
-    return Step(StoresProblem(tuple(stores)), tuple(reads), tuple(tables), tuple(scalars), origins)
+    return Step(problem, tuple(reads), tuple(tables), tuple(scalars), origins)
