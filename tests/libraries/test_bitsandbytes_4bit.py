@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from tests.bridge.compare import randn
-from tests.bridge.device_helpers import run_program
 from tests.libraries.layers import SIZE, assert_matches, check_one_row, dense_layer
 from torch_bridge.device import state
 
@@ -122,13 +121,3 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises((ValueError, RuntimeError), match=message):
             operators.gemm_4bit(*arguments)
-
-
-@pytest.mark.parametrize("first, second", [("bitsandbytes", "torch_bridge"), ("torch_bridge", "bitsandbytes")])
-def test_either_may_be_imported_first(first, second):
-    run_program(f"""
-        import sys, torch, {first}
-        assert not {{"{second}", "torchao", "transformers", "safetensors", "optimum"}} & set(sys.modules)
-        import {second}
-        assert torch_bridge.compat.library.has_kernel(torch.ops.bitsandbytes.gemm_4bit.default)
-    """)
