@@ -35,5 +35,5 @@ _KERNELS: dict[str, Kernel] = {
 
 
 def adapt(bitsandbytes: ModuleType) -> None:
-    getattr(bitsandbytes, "supported_torch_devices", set()).add(state.DEVICE_TYPE)
+    getattr(bitsandbytes, "supported_torch_devices", set[str]()).add(state.DEVICE_TYPE)
     registry.serve_library("bitsandbytes", _KERNELS)
