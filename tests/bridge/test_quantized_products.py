@@ -1,5 +1,7 @@
 """torch's products with weights in 8 and 4 bits. The CPU has its own packing, under other names."""
 
+import itertools
+
 import pytest
 import torch
 
@@ -105,3 +107,12 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(RuntimeError, match=message):
             operator(*arguments)
+
+
+def test_weights_are_packed_as_on_cuda_so_that_published_ones_load():
+    codes, expected = integers(16, 256, below=16), torch.zeros(2, 2, 32, 4, dtype=torch.int64)
+    for tile, across, lane, word in itertools.product(*map(range, expected.shape)):
+        first = 128 * across + 32 * word + 2 * (lane % 4)
+        for place, step in enumerate([0, 8, 16, 24, 1, 9, 17, 25]):
+            expected[tile, across, lane, word] += int(codes[8 * tile + lane // 4, first + step]) << 4 * place
+    assert torch.equal(packed(codes, 8).cpu(), expected.to(torch.int32))

@@ -92,7 +92,10 @@ def int8_product(plan: Planner, x: Tensor, weight: Tensor, scales: Tensor) -> Te
 
 @planned(aten._convert_weight_to_int4pack.default)
 def pack_int4(plan: Planner, pairs: Tensor, inner_k_tiles: int) -> Tensor:
-    """Within a tile the bytes stay as they are, row after row. torchao slices the result between tiles."""
+    """The layout is that of NVIDIA's cards, in which people publish weights.
+
+    Of 32 neighbours in a row, word `q` holds those at `16 h + 8 e + 2 q + b`, from bit `16 b + 8 h + 4 e` on.
+    """
     name, width = "_convert_weight_to_int4pack", inner_k_tiles * _TILE_COLUMNS
     _expect(name, pairs.dim() == 2, "weight to be 2D tensor.")
     _expect(name, pairs.dtype is torch.uint8, "weight to be kByte.")
@@ -101,9 +104,19 @@ def pack_int4(plan: Planner, pairs: Tensor, inner_k_tiles: int) -> Tensor:
     _expect(name, 2 * pairs.size(1) % width == 0, f"K to be dividable by {width}")
     down, across = pairs.size(0) // _TILE_ROWS, 2 * pairs.size(1) // width
     packed = plan.empty((down, across, 32, inner_k_tiles // 2), torch.int32)
-    tiles = packed.view(torch.uint8).view(down, across, _TILE_ROWS, width // 2)
-    plan.copy(tiles.permute(0, 2, 1, 3), plan.reshape(pairs, (down, _TILE_ROWS, across, width // 2)))
+    quarters = plan.reshape(pairs, (down, _TILE_ROWS, across, width // 32, 4, 4)).unbind(4)
+
+    def word(*bytes_: Expression) -> Expression:
+        spread = ((byte >> 4).cast(dtypes.int32) | (byte & 15).cast(dtypes.int32) << 16 for byte in bytes_)
+        return functools.reduce(operator.or_, (each << 4 * at for at, each in enumerate(spread)))
+
+    plan.map(word, _words(packed), *quarters)
     return packed
+
+
+def _words(packed: Tensor) -> Tensor:
+    """By tile and row of the outputs, by tile and 32 of the inputs, and by `q`."""
+    return packed.unflatten(2, (_TILE_ROWS, 4)).permute(0, 2, 1, 4, 3)
 
 
 @planned(aten._weight_int4pack_mm.default, setting=precision.of_products)
@@ -129,12 +142,12 @@ def int4_product(plan: Planner, x: Tensor, packed: Tensor, group_size: int, scal
         """From a dimension with one entry for each `step` of the depth, to the two outer parts of the columns."""
         return tensor.unflatten(2, (depth // long, long // step))
 
-    weight = Unpacked(x.dtype, rows=(down, _TILE_ROWS), columns=(depth // long, long // short, short // 2, 2))
-    tiles = plan.contiguous(packed).view(torch.uint8).view(down, across, _TILE_ROWS, width // 2).permute(0, 2, 1, 3)
-    pairs = in_steps(width, tiles).unflatten(4, (width // short, short // 2)).flatten(3, 4)
+    weight = Unpacked(x.dtype, (down, _TILE_ROWS), (depth // long, long // short, short // 32, 4, 4, 2))
+    words = in_steps(width, _words(packed)).unflatten(4, (width // short, short // 32)).flatten(3, 4)
     groups = in_steps(group_size, scales_and_zeros.permute(1, 0, 2).unflatten(0, (down, _TILE_ROWS)))
-    scale, zero = (weight.read(groups[..., at, None, None]).cast(dtypes.float32) for at in (0, 1))
-    code = nibble(weight.read(pairs[..., None]), weight.counter((0, 0, 0, 0, 0, 1)), high_first=True)
+    scale, zero = (weight.read(groups[..., at, None, None, None, None]).cast(dtypes.float32) for at in (0, 1))
+    first_bit = weight.counter((0, 0, 0, 0, 0, 4, 0, 16)).cast(dtypes.int32)
+    code = (weight.read(words[..., None, :, None]) >> first_bit & 15).cast(dtypes.uint8)
     weight.value = (code.cast(dtypes.float32) - 8) * scale + zero
     return linear(plan, x, weight)
 
