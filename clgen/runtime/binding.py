@@ -16,7 +16,7 @@ _UNBOUND = -1  # as an address; its offset is one that no buffer has
 
 
 class BoundKernel:
-    """A kernel with its constant arguments set. It keeps the others too, so `bind` sets only addresses that differ."""
+    """A kernel with its constant arguments set. It keeps the others too, so `bind` sets only those that differ."""
 
     def __init__(self, kernel: cl.Kernel, launch: Launch, faults: FaultWord, queue: cl.CommandQueue) -> None:
         self.kernel, self.launch = kernel, launch
@@ -32,6 +32,7 @@ class BoundKernel:
         self._pointers: list[tuple[int, int, int]] = []  # parameter, slot, item size
         self._scalars: list[tuple[int, int]] = []  # parameter, index
         self._bound: Sequence[int] = ()
+        self._values: Sequence[bytes] = ()
         self._generation: int | None = None  # the pool's, when those addresses were bound
         self._bindings = 0
         parameter = 0
@@ -61,11 +62,11 @@ class BoundKernel:
         addresses: Sequence[int],
         values: Sequence[bytes],
     ) -> None:
-        """Without a `generation`, the addresses mean these buffers only now. They must not change afterwards.
+        """Without a `generation`, the addresses mean these buffers only now. Neither list may change afterwards.
 
         Raises KeyError with an address that is not aligned.
         """
-        if addresses == self._bound and generation == self._generation is not None and not self._scalars:
+        if addresses == self._bound and generation == self._generation is not None and values == self._values:
             return
         while True:
             is_known = generation is not None and generation == self._generation
@@ -83,8 +84,9 @@ class BoundKernel:
                                 raise KeyError(address)
                             self._set_bytes(parameter + 1, _pack_offset(offset))
             for parameter, index in self._scalars:
-                self._set_bytes(parameter, values[index])
+                if not is_known or values[index] != self._values[index]:
+                    self._set_bytes(parameter, values[index])
             if self._bindings == binding:
-                self._bound, self._generation = addresses, generation
+                self._bound, self._values, self._generation = addresses, values, generation
                 return
             self._generation = None  # a signal handler or a finaliser has used the kernel meanwhile

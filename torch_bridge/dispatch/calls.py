@@ -11,7 +11,7 @@ from torch import Tensor, get_default_dtype
 from torch_bridge.compat import library, private
 from torch_bridge.compat.private import OpOverload, is_torch_function_mode_enabled
 from torch_bridge.device import state
-from torch_bridge.device.tensors import FLOAT8S
+from torch_bridge.device.tensors import FLOAT8S, PLAIN_TENSORS
 from torch_bridge.dispatch import cache
 from torch_bridge.dispatch.call_classes import outline_of
 from torch_bridge.dispatch.lowering import Outline, lower, outline
@@ -22,6 +22,7 @@ from torch_bridge.dispatch.registry import composite
 from torch_bridge.dispatch.replay import Replay
 from torch_bridge.dispatch.scalars import bounds_of, class_of
 from torch_bridge.dispatch.signature import (
+    SHORT_SECONDS,
     MetaArguments,
     Name,
     Overridden,
@@ -29,7 +30,7 @@ from torch_bridge.dispatch.signature import (
     as_word,
     places_of_numbers,
     scan,
-    scan_pair,
+    scan_short,
 )
 from torch_bridge.native.encoding import Origin
 
@@ -94,13 +95,17 @@ def cached(
 
     def kernel_for(overload: OpOverload | None) -> library.Kernel:
         name = str(overload or planner.__name__.lstrip("_"))
-        is_served_elsewhere = bool(overload) or takes_negated  # natively, or under a longer key
 
         def call(*arguments: Any, **keywords: Any) -> Any:
-            if len(arguments) == 2 and not (keywords or collectors or is_served_elsewhere):
-                key_of_pair, pair = scan_pair(planner, setting(), *arguments)
-                known = recent.get(key_of_pair)
-                if type(known) is Replay and (result := known.run([*arguments], pair, [])) is not NotImplemented:
+            if (
+                0 < len(arguments) < 3
+                and type(arguments[-1]) in SHORT_SECONDS
+                and type(arguments[0]) in PLAIN_TENSORS
+                and not (keywords or collectors or overload or is_torch_function_mode_enabled())
+            ):
+                short, slots, places, given = scan_short(planner, setting(), run_time, *arguments)
+                known = recent.get((*short, *map(Tensor.is_neg, slots)) if takes_negated else short)
+                if type(known) is Replay and (result := known.run(slots, places, given)) is not NotImplemented:
                     return result
             key: list[Any] = [planner, setting()]
             tensors: list[Any] = []

@@ -37,9 +37,10 @@ class Replay:
         self._launch = self._device.queue.launch
         self._blanks = [None] * len(commands.buffers)
         self._steps: list[Any] = []  # made at the first run, which never comes if the native front takes the list
+        self._simplest: tuple[Any, ...] = ()
         self._has_preamble = bool(commands.checks or commands.draws or commands.bumps)
         self._writes = commands.allows_aliasing is not None and commands.argument_count > 1
-        self._result_slot = commands.results.slot if type(commands.results) is Whole else None
+        self._pick = _picker(commands.results)
         self._encoders: dict[Any, encoding.ListEncoder] = {}
 
     def run(self, slots: list[Any], addresses: list[Any], numbers: list[Any]) -> Any:
@@ -53,8 +54,16 @@ class Replay:
             or (self._writes and (len(addresses) != 2 or addresses[0] >> OFFSET_BITS == addresses[1] >> OFFSET_BITS))
         ) and not begin(self.commands, slots, addresses, numbers):
             return NotImplemented
+        if self._simplest:
+            command, make, values, locate, result = self._simplest
+            if make:
+                slots.append(made := make())
+                addresses.append(made.data_ptr())
+            self._launch(command, locate(addresses), values)
+            return slots[result]
         if not self._steps:
             self._steps = list(map(self._step, self.commands.commands))
+            self._simplest = self._as_simplest()
         slots += self._blanks
         addresses += self._blanks
         for command, makers, values, variables, locate in self._steps:
@@ -68,7 +77,7 @@ class Replay:
             self._launch(command, locate(addresses), values)
             for slot in command.frees:
                 slots[slot] = None
-        return pick(self.commands.results, slots, numbers) if self._result_slot is None else slots[self._result_slot]
+        return self._pick(slots) if self._pick else pick(self.commands.results, slots, numbers)
 
     def serves(self, addresses: Sequence[int]) -> bool:
         return _allows(self.commands, addresses)
@@ -90,6 +99,15 @@ class Replay:
             return self._encoders[returns].encode(addresses[: self.commands.argument_count], numbers, origins)
         except encoding.NotEncodable:
             return None
+
+    def _as_simplest(self) -> tuple[Any, ...]:
+        """Most lists launch once, with fixed scalars, and make at most their result. Those need no loop."""
+        (command, makers, values, variables, locate), result = self._steps[0], self.commands.results
+        if len(self._steps) > 1 or variables or type(result) is not Whole or len(makers) != len(self._blanks):
+            return ()
+        if [slot for slot, _, _ in makers] not in ([], [result.slot]):
+            return ()
+        return command, makers[0][1] if makers else None, values, locate, result.slot
 
     def _step(self, command: Command) -> tuple[Any, ...]:
         """What makes its buffers, its packed scalars, how to pack those that vary, and how to find its places."""
@@ -115,6 +133,14 @@ def _locator(places: Sequence[Place]) -> Callable[[Sequence[int]], Sequence[int]
     return lambda addresses: [addresses[slot] + offset for slot, offset in places]
 
 
+def _picker(result: Any) -> Callable[[Sequence[Any]], Any] | None:
+    """A quicker `pick`, for a whole slot or a tuple of several."""
+    if type(result) is Whole:
+        return operator.itemgetter(result.slot)
+    is_plain = type(result) is tuple and len(result) > 1 and all(type(part) is Whole for part in result)
+    return operator.itemgetter(*(part.slot for part in result)) if is_plain else None
+
+
 def _reader(source: Any) -> Callable[[Sequence[Any]], Any]:
     """`evaluate`, for a caller that asks about one source again and again."""
     if type(source) is Variable:
@@ -127,12 +153,12 @@ def _reader(source: Any) -> Callable[[Sequence[Any]], Any]:
 
 def begin(commands: CommandList, arguments: Sequence[Tensor], addresses: Sequence[int], numbers: list[Any]) -> bool:
     """All that comes before the first launch. Tells whether the list serves these addresses."""
-    if not _allows(commands, addresses):
+    if commands.allows_aliasing and not _allows(commands, addresses):
         return False
     for check in commands.checks:
         evaluate(check, numbers)
     for generator in commands.draws:
-        numbers += next_draw(evaluate(generator, numbers))
+        numbers += next_draw(generator and evaluate(generator, numbers))
     if commands.bumps:
         torch.autograd.graph.increment_version([arguments[slot] for slot in commands.bumps])
     return True

@@ -31,6 +31,8 @@ _ROLES: dict[type, object] = {
     **dict.fromkeys(NUMBERS, _NUMBER),
     list: _LIST,
 }
+_ABSENT = object()
+SHORT_SECONDS = PLAIN_TENSORS | NUMBERS  # the types that `scan_short` takes after its tensor
 _COMPLEXES = frozenset((torch.complex32, torch.complex64, torch.complex128))
 _LONG = 6  # from this length on, a list of tensors is recognised in one step
 _LOOKALIKES = 6  # torch's test also tells apart what no plan depends on, such as parameters from their gradients
@@ -89,18 +91,22 @@ def scan(
             numbers.append(value)
 
 
-def scan_pair(planner: Hashable, setting: Hashable, first: Any, second: Any) -> tuple[Hashable, list[int]]:
-    """What `scan` gives for two real tensors on the device, in half its time. For other values the key is no call's."""
-    if (
-        type(first) not in PLAIN_TENSORS
-        or type(second) not in PLAIN_TENSORS
-        or private.is_torch_function_mode_enabled()
-    ):
-        return None, []
-    here, there = first.data_ptr(), second.data_ptr()
-    key = (planner, setting, first.dtype, first.size(), first.stride(), here % ALIGNMENT, first.device,
-           second.dtype, second.size(), second.stride(), there % ALIGNMENT, second.device)  # fmt: skip
-    return key, [here, there]
+def scan_short(
+    planner: Hashable, setting: Hashable, run_time: RunTime, first: Any, second: Any = _ABSENT
+) -> tuple[tuple[Any, ...], list[Any], list[int], list[Any]]:
+    """What `scan` gives for a real tensor on the device, alone or with another or a number, in half its time.
+
+    For other values the key is no call's.
+    """
+    here, kind = first.data_ptr(), type(second)
+    key = planner, setting, first.dtype, first.size(), first.stride(), here % ALIGNMENT, first.device
+    if second is _ABSENT:
+        return key, [first], [here], []
+    if kind in NUMBERS:
+        return (*key, kind, run_time[1](second)) if 1 in run_time else (), [first], [here], [second]
+    there = second.data_ptr()
+    both = *key, second.dtype, second.size(), second.stride(), there % ALIGNMENT, second.device
+    return both, [first, second], [here, there], []
 
 
 def _role_of(value: Any) -> object:

@@ -10,4 +10,4 @@ def of_products() -> str:
 
 def of_convolutions() -> str:
     """cuDNN's switch is on unless a program turns it off, so alone it does not count as asking for tf32."""
-    return of_products() if float32_precision("cuda", "conv") == "tf32" else "full"
+    return "tf32" if float32_precision("cuda", "matmul") == "tf32" == float32_precision("cuda", "conv") else "full"
