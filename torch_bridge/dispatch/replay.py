@@ -158,7 +158,7 @@ def begin(commands: CommandList, arguments: Sequence[Tensor], addresses: Sequenc
     for check in commands.checks:
         evaluate(check, numbers)
     for generator in commands.draws:
-        numbers += next_draw(generator and evaluate(generator, numbers))
+        numbers += next_draw(evaluate(generator, numbers) if generator else None)
     if commands.bumps:
         torch.autograd.graph.increment_version([arguments[slot] for slot in commands.bumps])
     return True
