@@ -153,3 +153,15 @@ def test_a_cache_in_float8_is_rounded_as_in_eager_mode(launches):
     assert launches(torch.compile(function), *on_device) == ["clgen_stores"]
     function(*on_cpu)
     assert torch.equal(on_device[0].cpu().view(torch.uint8), on_cpu[0].view(torch.uint8))
+
+
+@pytest.mark.sweep
+def test_a_residual_is_an_epilogue_though_a_norm_widens_it(launches):
+    def function(x, weight):
+        residual = x + x @ weight
+        wide = residual.float()
+        return residual, (wide * wide.pow(2).mean(-1, keepdim=True).rsqrt()).to(x.dtype)
+
+    on_device, compiled = [randn(rows, 16).bfloat16().to("ocl") for rows in (2, 16)], torch.compile(function)
+    assert len(launches(compiled, *on_device)) == len(launches(torch.mm, *on_device)) + 2
+    torch.testing.assert_close(compiled(*on_device), function(*on_device))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from clgen.kernels.reduce import ReduceProblem
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
 from torch_bridge.compiler.passes.index_maps import IndexMap
 from torch_bridge.compiler.steps import Schedule, Step
@@ -33,7 +34,8 @@ def _merge_a_producer(schedule: Schedule, consumer: Step) -> Step | None:
             both = formula.split(index_map).after(moved, {read: moved.stored(write) for read, write in links.items()})
             origins = producer.origins + consumer.origins
             is_one_to_one = formula.size == source.size and moved.writes[0].is_injective
-            may_absorb = is_one_to_one and len(maps) == 1 and (source.reads or source.counters)
+            may_absorb = is_one_to_one and len(maps) == 1 and bool(source.reads or source.counters)
+            may_absorb = may_absorb and not _only_widens(schedule, producer, consumer, formula)
             if may_absorb and (merged := _absorb(schedule, producer, consumer, both)):
                 return merged
             own = both.keeping(range(len(source.roots), len(both.roots)))
@@ -80,6 +82,22 @@ def can_repeat(schedule: Schedule, producer: Step, consumer: Step) -> bool:
 def drop_if_unused(schedule: Schedule, step: Step) -> None:
     if not any(schedule.is_needed(write.buffer, [step]) for write in step.writes):
         schedule.remove(step)
+
+
+def _only_widens(schedule: Schedule, producer: Step, consumer: Step, formula: Formula) -> bool:
+    """Whether it makes wider values of a result that is stored anyway, which all its readers can compute instead.
+
+    Such are the cast and the squares in a norm of a residual. The residual alone can then be a product's epilogue.
+    """
+    source, operators = formula.reads[0], formula.operators
+    if len(formula.reads) > 1 or len(operators) > _MOST_REPEATED or not CHEAP.issuperset(operators):
+        return False
+    return schedule.is_needed(source.buffer, (producer, consumer)) and all(
+        write.operand.bytes > source.operand.bytes
+        and write.buffer not in schedule.visible
+        and all(formula_of(user) or isinstance(user.problem, ReduceProblem) for user in schedule.users(write.buffer))
+        for write in formula.writes
+    )
 
 
 def _absorb(schedule: Schedule, producer: Step, consumer: Step, both: Formula) -> Step | None:
