@@ -1,6 +1,10 @@
-"""Pinned memory, which only the native front has. The queue has its thread, as on a GPU."""
+"""Pinned memory. The native front has it, here with the queue's thread as on a GPU, and the Python front feigns it."""
+
+import copy
 
 import torch
+from torch import distributed
+from torch.distributed import fsdp
 from torch.utils.data import DataLoader
 
 from tests.bridge.fronts import Children
@@ -9,7 +13,7 @@ children = Children(__name__)
 natively = children.test("threaded")
 
 
-@natively
+@children.test("python", "threaded")
 def test_pinning_copies_once_and_keeps_the_layout(front):
     plain = torch.arange(12.0).view(3, 4).T
     pinned = plain.pin_memory()
@@ -37,7 +41,29 @@ def test_factories_pin(front):
     assert torch.empty(0, pin_memory=True).to("ocl").shape == (0,)
 
 
-@natively
+@children.test("python", "threaded")
+def test_offloaded_shards_learn_as_plain_parameters_do(front):
+    def losses(model, device):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for _ in range(3):
+            optimizer.zero_grad()
+            (loss := model(torch.ones(4, 8, device=device)).square().sum()).backward()
+            optimizer.step()
+            yield loss.item()
+
+    torch.manual_seed(0)
+    plain = torch.nn.Linear(8, 8)
+    sharded = copy.deepcopy(plain)
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        mesh = distributed.init_device_mesh("ocl", (1,))
+        fsdp.fully_shard(sharded, mesh=mesh, offload_policy=fsdp.CPUOffloadPolicy())
+        torch.testing.assert_close(list(losses(sharded, "ocl")), list(losses(plain, "cpu")), rtol=1e-5, atol=0)
+    finally:
+        distributed.destroy_process_group()
+
+
+@children.test("python", "threaded")
 def test_a_loader_pins_its_batches(front):
     batches = list(DataLoader(torch.arange(6), batch_size=2, pin_memory=True))
     assert all(batch.is_pinned() for batch in batches)
