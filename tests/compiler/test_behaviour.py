@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from tests.bridge.compare import randn
 from torch_bridge.compiler import layouts
@@ -186,3 +187,41 @@ def test_a_graph_turns_channels_last_only_for_wide_windows(monkeypatch, taps, gr
     result = torch.compile(convolve, backend="clgen", dynamic=False)(x.to("ocl"), weight.to("ocl"))
     torch.testing.assert_close(result.cpu(), convolve(x, weight), rtol=1e-4, atol=1e-4)
     assert result.is_contiguous()
+
+
+@pytest.mark.parametrize("seen_as", [lambda y: y, lambda y: y.t()[1:]], ids=["whole", "view"])
+def test_a_clamped_result_may_be_updated_in_place(seen_as):
+    def block(x):
+        return seen_as(functional.relu6(x * 4))
+
+    gradients = []
+    for function, device in (block, "cpu"), (torch.compile(block), "ocl"):
+        x = randn(4, 4).to(device).requires_grad_()
+        function(x).add_(5).square().sum().backward()
+        gradients.append(x.grad.cpu())
+    torch.testing.assert_close(*gradients)
+
+
+def noisy(x):
+    return functional.dropout(x.exp(), 0.5) * torch.rand(x.shape, device=x.device)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        noisy,
+        pytest.param(lambda x: functional.scaled_dot_product_attention(x, x, x), marks=pytest.mark.sweep),
+        pytest.param(
+            lambda x: functional.scaled_dot_product_attention(x, x, x, dropout_p=0.5), marks=pytest.mark.sweep
+        ),
+    ],
+)
+def test_a_checkpointed_block_draws_the_same_numbers_again(block):
+    results = []
+    for function in block, torch.compile(lambda x: checkpoint(block, x, use_reentrant=False), fullgraph=True):
+        torch.manual_seed(1)
+        x = on_device(1, 2, 8, 8).requires_grad_()
+        first, second = function(x), function(x)
+        gradients = [torch.autograd.grad(y.square().sum(), x)[0] for y in (first, second)]
+        results.append([first, second, *gradients, torch.rand(4, device="ocl")])
+    torch.testing.assert_close(*results)

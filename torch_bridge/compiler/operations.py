@@ -9,16 +9,18 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
-from torch_bridge.compat import library, private
+from torch_bridge.compat import library, private, tracing
 from torch_bridge.compat.private import OpOverload
-from torch_bridge.compiler import layouts
+from torch_bridge.compiler import checkpoints, layouts
 from torch_bridge.device import state
 from torch_bridge.dispatch import aten
 
 _ARITHMETIC_MODULES = ("_operator", "math", "builtins", "torch")
 
-# A tensor's layout may differ from the traced one, so that a view needs a copy. In a functional graph none can tell.
 _STAND_INS: dict[Any, Callable[..., Any]] = {
+    tracing.run_and_save_rng_state: checkpoints.run_and_save_state,
+    tracing.run_with_rng_state: checkpoints.run_with_state,
+    # A layout may differ from the traced one, so that a view needs a copy. In a functional graph none can tell.
     aten.view.default: aten.reshape.default,
     aten._unsafe_view.default: aten.reshape.default,
 }

@@ -1,5 +1,7 @@
 """Changes to a whole graph of aten operators, before it is cut into forward and backward."""
 
+import operator
+
 from torch.fx import GraphModule, Node
 
 from torch_bridge.compiler import layouts
@@ -25,5 +27,14 @@ def _mask_by_result(backward: Node) -> None:
     if not isinstance(source, Node) or any(bound not in range(-256, 257) for bound in bounds):
         return  # another bound might be rounded on its way into the result
     for user in list(source.users):
-        if user.target is aten.hardtanh.default and list(user.args[1:]) == bounds and user < backward:
+        is_its_clamp = user.target is aten.hardtanh.default and list(user.args[1:]) == bounds and user < backward
+        if is_its_clamp and not _leaves_the_graph(user):
             backward.update_arg(1, user)
+
+
+def _leaves_the_graph(node: Node) -> bool:
+    """Whether the caller gets its memory, and may write to that before the backward pass."""
+    return any(
+        user.op == "output" or ((layouts.is_view(user) or user.target is operator.getitem) and _leaves_the_graph(user))
+        for user in node.users
+    )
