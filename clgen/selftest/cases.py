@@ -104,9 +104,12 @@ class _Catalog:
         return [dtype for dtype in self.dtypes if dtype in (dtypes.bfloat16, dtypes.float16)]
 
     def diagonal(self) -> Iterator[Case]:
-        for step in range(max(len(self.dtypes), len(_examples(self.family, self.dtypes[0])))):
-            examples = _examples(self.family, self.dtypes[step if step < len(self.dtypes) else 0])
-            yield examples[step % len(examples)]
+        """Each dtype with another operator, and then the operators that are left, since not every dtype has all."""
+        rows = (_examples(self.family, dtype) for dtype in self.dtypes)
+        cases = [examples[step % len(examples)] for step, examples in enumerate(rows)]
+        yield from cases
+        seen = {case.operator for case in cases}
+        yield from (case for case in _examples(self.family, self.dtypes[0]) if case.operator not in seen)
 
     def pairs(self, chosen: Iterable[DType]) -> Iterator[Case]:
         for dtype in chosen:
