@@ -42,9 +42,7 @@ def peak_bytes(call: Callable[[], Tensor]) -> int:
 @torch.no_grad()
 def measure(name: str, dense: torch.nn.Linear, row_counts: list[int], turns: int) -> None:
     quantise, is_compiled, most_error = FORMATS[name]
-    before = torch.ocl.memory_allocated()
     layer = quantise(dense)
-    bits = 8 * (torch.ocl.memory_allocated() - before) / dense.weight.numel()
     for rows in row_counts:
         torch.compiler.reset()
         x = torch.randn(rows, dense.in_features).bfloat16().to("ocl")
@@ -58,7 +56,7 @@ def measure(name: str, dense: torch.nn.Linear, row_counts: list[int], turns: int
         times = [(seconds(ours, repeats), seconds(peer, repeats)) for _ in range(turns)]
         own, theirs = (statistics.median(each) for each in zip(*times, strict=True))
         print(
-            f"{name:16}{'compiled' if is_compiled else 'eager':10}{bits:5.2f}{rows:6}{1e3 * own:11.3f}"
+            f"{name:16}{'compiled' if is_compiled else 'eager':10}{rows:6}{1e3 * own:11.3f}"
             f"{1e3 * theirs:11.3f}{theirs / own:7.2f}{peak_bytes(ours) / 1024:12.0f}",
             flush=True,
         )
@@ -79,7 +77,7 @@ def main() -> int:
     torch.manual_seed(0)
     dense = torch.nn.Linear(*arguments.shape[::-1], bias=False, dtype=torch.bfloat16, device="ocl")
     print(f"{torch.ocl.get_device_name()}, a weight of {arguments.shape[0]} × {arguments.shape[1]}")
-    print(f"{'format':26}{'bits':>5}{'rows':>6}{'ms':>11}{'bfloat16':>11}{'ratio':>7}{'peak KiB':>12}")
+    print(f"{'format':26}{'rows':>6}{'ms':>11}{'bfloat16':>11}{'ratio':>7}{'peak KiB':>12}")
     failed = False
     for name in dict.fromkeys(name for pattern in arguments.formats for name in matching(FORMATS, pattern)):
         try:

@@ -93,11 +93,12 @@ class Reader:
                 steps += [axis.stride(view) for axis in within if abs(axis.stride(view)) > fixed]
                 count = _elements_per_load(operand, offsets, steps)
                 lanes[leaf] = operand.dtype, list(_load_lanes(kernel, view, operand.dtype, offsets, count, loads))
+            elif any(steps) or any(far for far, _ in offsets):
+                loads.append(_Load(f"{view}_first", "index_t", view, None))
+                values = (f"({_added(f'{view}_first{{0}}', offset)})" for offset in offsets)
+                lanes[leaf] = dtypes.int64, [dtypes.int64.cast(each, kernel.index_dtype) for each in values]
             else:
-                loads += [_Load(f"{view}_first", "index_t", view, None)] * any(steps)
-                first = f"{view}_first{{0}}" if any(steps) else "0"
-                values = (dtypes.int64.cast(f"({_added(first, offset)})", kernel.index_dtype) for offset in offsets)
-                lanes[leaf] = dtypes.int64, list(values)
+                lanes[leaf] = dtypes.int64, [dtypes.int64.literal(near) for _, near in offsets]
         return cls(name, prologue, width, value, loads, kernel.device.vendor == "nvidia", lanes)
 
     @property

@@ -1,6 +1,7 @@
 ## 16-bit floats are stored as their bits, so they need no extension.
 ## From NVIDIA's Ampere on, one instruction rounds to bfloat16, and the compiler would move a ushort8 in two halves.
 ## PoCL 3.0 can lose a value that `vstore_half` passes through private memory, so there float16 is converted by hand.
+## It also calls built-in functions without inlining them, and either those or a branch would keep it from using vectors.
 
 <%def name="decode(dtype)">
 float ${dtype.function("decode")}(const ushort bits) {
@@ -9,7 +10,8 @@ float ${dtype.function("decode")}(const ushort bits) {
 % else:
   #ifdef CLGEN_POCL
   const uint size = bits & 0x7FFF, widened = (size << 13) + (size < 0x7C00 ? 0x38000000 : 0x70000000);
-  return as_float((uint)(bits & 0x8000) << 16 | (size < 0x400 ? as_uint(size * 0x1p-24f) : widened));
+  const uint subnormal = as_uint((int)size * 0x1p-24f), is_subnormal = as_int(size - 0x400) >> 31;
+  return as_float((uint)(bits & 0x8000) << 16 | (subnormal & is_subnormal) | (widened & ~is_subnormal));
   #else
   return vload_half(0, (const __private half *)&bits);
   #endif
@@ -26,15 +28,20 @@ ushort ${dtype.function("encode")}(const float value) {
   return bits;
   #else
   /* Round to nearest even. The carry could turn a NaN into infinity or zero. */
-  const uint bits = as_uint(value);
-  return isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  const uint bits = as_uint(value), rounded = bits + 0x7FFF + (bits >> 16 & 1);
+  #ifdef CLGEN_POCL
+  return ((bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC00000 : rounded) >> 16;
+  #else
+  return isnan(value) ? 0x7FC0 : rounded >> 16;
+  #endif
   #endif
 % else:
   #ifdef CLGEN_POCL
   const uint size = as_uint(value) & 0x7FFFFFFF;
-  const uint normal = min((size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00u);
-  const uint subnormal = as_uint(fabs(value) + 0.5f) - 0x3F000000;  /* floats near a half have float16's smallest step */
-  return (as_uint(value) >> 16 & 0x8000) | (isnan(value) ? 0x7E00 : size < 0x38800000 ? subnormal : normal);
+  const uint rounded = (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13, normal = rounded < 0x7C00 ? rounded : 0x7C00;
+  const uint subnormal = as_uint(as_float(size) + 0.5f) - 0x3F000000;  /* floats near a half have float16's smallest step */
+  const uint finite = size < 0x38800000 ? subnormal : normal;
+  return (as_uint(value) >> 16 & 0x8000) | (size > 0x7F800000 ? 0x7E00 : finite);
   #else
   ushort bits;
   vstore_half_rte(value, 0, (__private half *)&bits);
