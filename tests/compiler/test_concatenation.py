@@ -108,3 +108,16 @@ def test_a_literal_that_is_returned_or_updated_is_new_at_each_call():
         total, digits = compiled(torch.ones(3).to("ocl"))
         assert total.tolist() == [1.5, -1, 8] and digits.tolist() == [3, 1, 4, 1, 5, 9]
         digits.zero_()
+
+
+@pytest.mark.sweep
+def test_a_long_chain_of_exchanges_compiles():
+    def exchanges(a, b):
+        for step in range(40):
+            chosen = torch.arange(64, device=a.device) % (step + 2) == 0
+            a, b = torch.where(chosen, a, b), torch.where(chosen, b, a)
+        return a, b
+
+    pair = torch.arange(64.0), -torch.arange(64.0)
+    actual = torch.compile(exchanges)(*(each.to("ocl") for each in pair))
+    torch.testing.assert_close(actual, exchanges(*pair), rtol=0, atol=0, check_device=False)

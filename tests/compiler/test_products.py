@@ -8,6 +8,7 @@ from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
+from clgen.config import config
 from tests.bridge.compare import randn
 
 sweep = pytest.mark.sweep
@@ -85,6 +86,27 @@ def test_a_weight_that_two_products_read_joins_both_and_one_that_is_returned_joi
     arguments = randn(1, 128), packed_bytes(24, 64), randn(24, 4, seed=1)
     assert kernels(launches, twice, *arguments) == [VECTORS] * 2
     assert kernels(launches, returned, *arguments)[0] == "clgen_broadcast"
+
+
+def repeated(x, weight):
+    for _ in range(3):
+        x = (x @ weight).tanh()
+    return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: repeated(x, w * 0.5),
+        pytest.param(lambda x, w: repeated(x, (w * 9).to(torch.int8).float()), marks=sweep),
+        pytest.param(lambda x, w: x.expand(5, 20, 64) @ (w * w).expand(5, -1, -1), marks=sweep),
+        pytest.param(lambda x, w: x.expand(20, 64) @ (w[0, :, None] - w[1]).exp(), marks=sweep),
+    ],
+)
+def test_a_matrix_that_is_read_many_times_is_computed_once(tmp_path, monkeypatch, function):
+    monkeypatch.setattr(config, "explain", tmp_path / "fused.txt")
+    agrees(function, randn(1, 64), randn(64, 64, seed=1) / 8)
+    assert "clgen_broadcast" in config.explain.read_text() and "right_element0" not in config.explain.read_text()
 
 
 def test_a_weight_is_unpacked_from_what_its_bytes_were_before_an_update():

@@ -210,6 +210,11 @@ def test_products_that_run_one_kernel_share_a_launch_as_far_as_their_parameters_
     assert launches(8, parameter_bytes=1024) > launches(8, parameter_bytes=4096) == 1
 
 
+def test_a_shallow_product_leaves_no_lane_idle():
+    problem = product(in_bytes(float32, 2**18, 3), Operand.dense(float32, (3, 3)))
+    assert problem.default(DeviceInfo())["depth_lanes"] <= 3
+
+
 def test_an_empty_depth_gives_the_epilogue_of_zero(device):
     check(device, product(Operand.dense(float32, (3, 0)), in_bytes(float32, 5, 0).transposed()))
 

@@ -121,3 +121,13 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises((ValueError, RuntimeError), match=message):
             operators.gemm_4bit(*arguments)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_product_under_autocast_casts_its_input_and_its_bias(dtype):
+    def result(device):
+        packed, state = bnb.functional.quantize_4bit(randn(16, 64).to(device), quant_type="nf4")
+        with torch.autocast(device, torch.bfloat16):
+            return bnb.matmul_4bit(randn(2, 64, dtype=dtype).to(device), packed, state, bias=randn(16).to(device))
+
+    assert_matches(result("ocl"), result("cpu"))

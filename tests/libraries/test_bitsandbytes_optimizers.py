@@ -82,3 +82,13 @@ def test_skip_zeros_is_refused_by_name():
     parameter.grad = torch.ones_like(parameter)
     with pytest.raises(NotImplementedError, match="skip_zeros"):
         bnb.optim.optimizer.Optimizer2State("adam", [parameter], skip_zeros=True).step()
+
+
+def test_a_parameter_in_float64_takes_the_cpus_step():
+    results = []
+    for device in ("ocl", "cpu"):
+        parameter = torch.nn.Parameter(randn(40, dtype=torch.float64).to(device))
+        parameter.grad = randn(40, seed=1, dtype=torch.float64).to(device)
+        bnb.optim.Adam([parameter], lr=0.1).step()
+        results.append(parameter.detach().cpu())
+    torch.testing.assert_close(*results, rtol=1e-6, atol=1e-6)

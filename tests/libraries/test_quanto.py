@@ -59,3 +59,18 @@ def test_bad_arguments_are_named():
         torch.ops.quanto.qbytes_mm(x, weight, x[None])
     with pytest.raises(RuntimeError, match="not 3 from"):
         torch.ops.quanto.unpack(weight.view(torch.uint8), 3)
+
+
+@pytest.mark.parametrize("dtype, is_autocast", [(torch.float32, False), (torch.float64, False), (torch.float32, True)])
+def test_the_product_keeps_its_gradient_and_its_precision(dtype, is_autocast):
+    def results(device):
+        x, scales = (randn(*shape, dtype=dtype).to(device) for shape in ((2, 40), (9, 1)))
+        weight = randn(9, 40, dtype=torch.int8).to(device)
+        with torch.autocast(device, torch.bfloat16, enabled=is_autocast):
+            plain, tracked = (
+                torch.ops.quanto.qbytes_mm(each, weight, scales) for each in (x.clone(), x.requires_grad_())
+            )
+        return plain, torch.autograd.grad(tracked.sum(), x)[0].to(plain.dtype)
+
+    for actual, expected in zip(results("ocl"), results("cpu"), strict=True):
+        assert_matches(actual, expected)

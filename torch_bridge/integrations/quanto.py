@@ -8,13 +8,22 @@ from torch import Tensor
 from clgen.ir import dtypes
 from clgen.ir.expressions import counter
 from torch_bridge.dispatch import Planner, broadcast_shape, planned, registry
+from torch_bridge.integrations.autocasting import lower_precision
 from torch_bridge.operators import precision
 from torch_bridge.operators.quantized_products import check_float, linear, widened
 
 
+def product(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
+    """`scales` broadcast to the weight, and give the result its dtype. Autograd sees into this operator."""
+    needs_gradient = torch.is_grad_enabled() and any(each.requires_grad for each in (x, weight, scales))
+    if needs_gradient or scales.dtype is torch.float64:
+        return x.to(scales.dtype) @ (weight.to(scales.dtype) * scales).t()
+    result: Tensor = _fused_product(x, weight, scales)
+    return result
+
+
 @planned(setting=precision.of_products, takes_float8=True)
-def product(plan: Planner, x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
-    """`scales` broadcast to the weight, and give the result its dtype."""
+def _fused_product(plan: Planner, x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
     check_float("scales", scales)
     if weight.dim() != 2 or broadcast_shape(scales.shape, weight.shape) != tuple(weight.shape):
         raise RuntimeError(f"scales of shape {list(scales.shape)} do not fit a weight of shape {list(weight.shape)}")
@@ -44,3 +53,4 @@ def unpack(plan: Planner, packed: Tensor, bits: int) -> Tensor:
 
 def adapt(quanto: ModuleType) -> None:
     registry.serve_library("quanto", {"qbytes_mm(A, B, scales)": product, "unpack(self, bits)": unpack})
+    lower_precision(torch.ops.quanto.qbytes_mm.default, 0, 2)

@@ -49,8 +49,10 @@ class Store:
         counters.check(self.counters, self.shape)
         elements, counted = [operand.dtype for operand in self.inputs], [dtypes.int64] * len(self.counters)
         check_leaves([self.value], element=elements, scalar=self.scalars, counter=counted)
-        if 0 in self.shape or count(self.axes()[1]) > (MOST_TURNS if self.indices else 1):
-            raise ProblemError(f"a store needs positions, of which at most {MOST_TURNS} may meet: {self.shape}")
+        if 0 in self.shape + self.table.shape or count(self.axes()[1]) > (MOST_TURNS if self.indices else 1):
+            raise ProblemError(
+                f"a store needs a table and positions, of which at most {MOST_TURNS} may meet: {self.shape}"
+            )
 
     @property
     def indexed(self) -> Indexed:

@@ -90,6 +90,10 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     group_size, depth_lanes = fitting[-1], 1
     if not device.is_cpu:
         depth_lanes = min(group_size, 32) if access.along_depth else max(group_size // 8, 1)
+        # A plain product that is this shallow runs in tiles.
+        runs = depth // access.width if access.along_depth else depth
+        while depth_lanes > max(runs, 1) and (product.prologues or product.gate):
+            depth_lanes //= 2
     # A split costs a second launch, which only a long wait for few groups makes up for.
     extent = group_size // depth_lanes * (int(settings.get("lines", 1)) if access.along_depth else access.width)
     splits = batch * ceil_div(length, extent) < device.compute_units and depth > 256 * depth_lanes

@@ -1,6 +1,8 @@
 """Makes the steps before a product the prologues of its factors: a weight's unpacking, and the norm of a few rows."""
 
+import functools
 import itertools
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +22,7 @@ from torch_bridge.compiler.passes.row_totals import with_totals
 from torch_bridge.compiler.steps import Access, Schedule, Step
 
 _MOST_READS, _MOST_NODES = 12, 160  # beside a product's own parameters and registers
+_MOST_SHARING = 2  # products that each unpack one weight, as a layer and its gradient do
 _QUANTISED_BYTES = 1.5  # for each element, scales included
 # Every work-item computes the vectors anew. Beyond these that costs more than the launches that it saves.
 _MOST_VECTOR_OPERATORS, _LARGEST_NORMED = 16, 2**26
@@ -35,6 +38,8 @@ class _Factor:
     parts: tuple[Shape, ...]
     tables: tuple[Table, ...] = ()
     steps: tuple[Step, ...] = ()  # whose work it does
+    products: frozenset[Step] = frozenset()  # that read what those steps write
+    is_read_once: bool = True  # or else by each product of a batch
 
     @property
     def reads(self) -> tuple[Access, ...]:
@@ -62,13 +67,16 @@ def unpack_weights(schedule: Schedule) -> None:
         for side in ("right", "left"):
             problem: Any = step.problem
             rows, columns = problem.output.shape[-2:]
-            is_streamed_once = problem.has_few_vectors and (side == "right") == (rows <= columns)
+            is_streamed = problem.has_few_vectors and (side == "right") == (rows <= columns)
+            step = _add_prologue(schedule, step, side, functools.partial(_is_unpacking, is_streamed)) or step
 
-            def gains(factor: _Factor, is_streamed_once: bool = is_streamed_once) -> bool:
-                large = [read for read in factor.formula.reads if read.is_injective]
-                return factor.is_quantised or (is_streamed_once and len(large) == 1 and _is_cheap(factor))
 
-            step = _add_prologue(schedule, step, side, gains) or step
+def _is_unpacking(is_streamed: bool, factor: _Factor) -> bool:
+    """Any cheap work on a matrix is worth fusing, if the one product that needs it reads it just once."""
+    if factor.is_quantised and len(factor.products) <= _MOST_SHARING:
+        return _is_cheap(factor, _MOST_NODES)
+    large = [read for read in factor.formula.reads if read.is_injective]
+    return is_streamed and len(large) == len(factor.products) == 1 and factor.is_read_once and _is_cheap(factor)
 
 
 def compute_vectors(schedule: Schedule) -> None:
@@ -90,14 +98,14 @@ def _products(schedule: Schedule) -> list[Step]:
     ]
 
 
-def _is_cheap(factor: _Factor) -> bool:
+def _is_cheap(factor: _Factor, most_operators: int = _MOST_VECTOR_OPERATORS) -> bool:
     """What depends on totals alone is computed once, and does not count."""
     varying: set[Expression] = set()
     for node in walk(factor.formula.roots[-1:]):
         if node.operator in ("element", "counter") or varying.intersection(node.operands):
             varying.add(node)
     operators = [node.operator for node in varying if node.operands]
-    return len(operators) <= _MOST_VECTOR_OPERATORS and pointwise.CHEAP.issuperset(operators)
+    return len(operators) <= most_operators and pointwise.CHEAP.issuperset(set(operators) - {"lookup"})
 
 
 def _add_prologue(
@@ -108,9 +116,13 @@ def _add_prologue(
     if side in problem.prologues:
         return None
     slot = len(operands_of("left", problem.left)) * (side == "right")
-    shape, dtype = getattr(problem, side).shape, problem.main_dtype
-    formula = Formula(shape, (element(0, dtype),), (step.reads[slot].broadcast_to(shape),))
-    chain = [_Factor(formula, tuple((size,) for size in shape))]
+    read, dtype = step.reads[slot].without_repeats(), problem.main_dtype
+    shape = read.operand.shape
+    if shape[-2:] != getattr(problem, side).shape[-2:]:
+        return None
+    is_read_once = math.prod(shape[:-2]) == math.prod(problem.output.shape[:-2])
+    formula = Formula(shape, (element(0, dtype),), (read,))
+    chain = [_Factor(formula, tuple((size,) for size in shape), is_read_once=is_read_once)]
     while longer := _with_a_producer(schedule, step, chain[-1], may_sum):
         chain.append(longer)
     for factor in filter(gains, map(_with_constants, reversed(chain[1:]))):
@@ -140,7 +152,9 @@ def _with_a_producer(schedule: Schedule, product: Step, factor: _Factor, may_sum
         else:
             longer = _after_totals(factor, producer) if may_sum and len(factor.formula.shape) == 2 else None
         if longer and len(longer.reads) <= _MOST_READS and len(walk(longer.formula.roots)) <= _MOST_NODES:
-            return replace(longer, steps=(*factor.steps, producer))
+            users = (user for write in producer.writes for user in schedule.users(write.buffer))
+            products = factor.products | {user for user in users if isinstance(user.problem, GemmProblem)}
+            return replace(longer, steps=(*factor.steps, producer), products=products)
     return None
 
 
@@ -174,7 +188,8 @@ def _after_elements(schedule: Schedule, product: Step, factor: _Factor, producer
             roots = both.roots[len(source.roots) :]
             splits = iter(index_map.splits)
             parts = tuple(sum(itertools.islice(splits, len(each)), ()) for each in factor.parts)
-            return _Factor(replace(both, roots=roots).keeping([], len(roots)), parts, (*factor.tables, *tables))
+            formula = replace(both, roots=roots).keeping([], len(roots))
+            return replace(factor, formula=formula, parts=parts, tables=(*factor.tables, *tables))
     return None
 
 

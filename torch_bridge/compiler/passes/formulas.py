@@ -1,5 +1,6 @@
 """Element-wise steps as values that can be moved to another shape and put into each other."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -172,6 +173,7 @@ class Formula:
         if any(node.operator == "element" for node in walk(conditions)):
             return None
 
+        @functools.cache
         def retyped(node: Expression) -> Expression:
             if node.operator == "element":
                 return element(node.value, dtype)

@@ -2,9 +2,12 @@
 
 from types import ModuleType
 
+import torch
+
 from torch_bridge.compat.library import Kernel
 from torch_bridge.device import state
 from torch_bridge.dispatch import registry
+from torch_bridge.integrations.autocasting import lower_precision
 from torch_bridge.integrations.bitsandbytes import blockwise, four_bit, int8, optimizers
 
 _KERNELS: dict[str, Kernel] = {
@@ -37,3 +40,5 @@ _KERNELS: dict[str, Kernel] = {
 def adapt(bitsandbytes: ModuleType) -> None:
     getattr(bitsandbytes, "supported_torch_devices", set[str]()).add(state.DEVICE_TYPE)
     registry.serve_library("bitsandbytes", _KERNELS)
+    lower_precision(torch.ops.bitsandbytes.gemm_4bit.default, 0, 6)
+    lower_precision(torch.ops.bitsandbytes.gemv_4bit.default, 0)

@@ -14,7 +14,6 @@ from torch_bridge.dispatch import Leaves, Planner, Scalar, computed, example_of,
 from torch_bridge.integrations.bitsandbytes import blockwise
 from torch_bridge.integrations.bitsandbytes.arguments import flat
 from torch_bridge.operators.checks import check_tensor
-from torch_bridge.operators.quantized_products import check_float
 from torch_bridge.operators.reductions.planning import reduce
 
 _BLOCK = 256
@@ -128,7 +127,8 @@ def _kind(name: str, parameter: Tensor, gradient: Tensor, skip_zeros: bool) -> _
         raise ValueError(f"the optimizer must be one of {sorted(_KINDS)}, not {name!r}")
     if skip_zeros:
         raise NotImplementedError("bitsandbytes' skip_zeros is not supported on ocl")
-    check_float("p", parameter)
+    if not parameter.is_floating_point():
+        raise RuntimeError(f"p must be a float, not {parameter.dtype}")
     check_tensor("g", gradient, parameter.shape, parameter.dtype)
     return _KINDS[name]
 
