@@ -117,6 +117,17 @@ def test_drawn_attention(device, name, seed):
         chip.check(each, chip.draw(each, generator))
 
 
+@pytest.mark.parametrize(("name", "seed"), list(seeds(3, {("sm_80", 0)})))
+def test_attention_with_expressions(device, name, seed):
+    """Long enough for blocks to be skipped, short, and with the heads packed into one tile."""
+    chip, generator = Chip(device, name), random.Random(f"{catalog.SEED} {name} {seed}")
+    example = family("attention").examples(dtypes.float16)["modified"]
+    fields = {field: getattr(example, field) for field in ("seen", "score", "slope", "tables")}
+    problem = attention(*[(200, 150), (65, 31), (3, 600)][seed], heads=(4, 2), **fields)
+    for each in (problem, AttentionBackwardProblem.of(problem)):
+        chip.check(each, chip.draw(each, generator)) if chip.unit.chains else pytest.skip("its sums feed no product")
+
+
 @pytest.fixture(params=["own", "gfx1201"])
 def chip(device, request):
     return Chip(device, request.param)

@@ -5,6 +5,7 @@ from typing import Any
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
+from clgen.ir.expressions import accumulated, apply, counter, lookup, scalar
 from clgen.ir.layout import Operand, Shape
 from clgen.kernels.attention.backward import AttentionBackwardProblem
 from clgen.kernels.attention.forward import AttentionProblem
@@ -21,6 +22,21 @@ def _problem(dtype: DType, query: Shape, value: Shape, **options: Any) -> Attent
     return AttentionProblem(first, second, third, fourth, **options)
 
 
+def _modified(dtype: DType) -> AttentionProblem:
+    """Capped scores, with a bias by head and distance, within a window whose width comes with the call."""
+    real, distance = dtype.compute, counter(2) - counter(3)
+    squashed = apply("tanh", accumulated(real) / 4)
+    return _problem(
+        dtype,
+        (2, 4, 37, 10),
+        (2, 2, 45, 7),
+        seen=(distance > 0) & (distance < 9 * scalar(1, dtypes.int64)),
+        score=4 * squashed + lookup(0, dtype, counter(1)) * distance.cast(real) / 16,
+        slope=1 - squashed * squashed,
+        tables=(Operand.dense(dtype, (4,)),),
+    )
+
+
 def _examples(dtype: DType) -> dict[str, Problem]:
     causal = _problem(dtype, (1, 2, 75, 24), (1, 2, 75, 24), causal=True)
     mask = Operand.dense(dtypes.bool_, (2, 1, 21, 70)).broadcast_to((2, 4, 21, 70))
@@ -30,6 +46,8 @@ def _examples(dtype: DType) -> dict[str, Problem]:
         "causal_backward": AttentionBackwardProblem.of(causal),
         "masked": masked,
         "masked_backward": AttentionBackwardProblem.of(masked),
+        "modified": _modified(dtype),
+        "modified_backward": AttentionBackwardProblem.of(_modified(dtype)),
         "decoding": _problem(dtype, (1, 4, 1, 16), (1, 2, 1100, 12)),
     }
 

@@ -117,6 +117,8 @@ class AttentionBackwardProblem(Attention):
         factors = self._dropout_factors(sample)
         slopes = gradient @ value.swapaxes(2, 3) * factors - (gradient * output).sum(3, keepdims=True)
         slopes *= weights * sample.scalars[0]
+        if self.slope is not None:
+            slopes = np.where(weights == 0, 0, slopes * self._evaluated(self.slope, sample))
         shared = slopes.swapaxes(2, 3) @ query, (weights * factors).swapaxes(2, 3) @ gradient
         return [slopes @ key, *(each.reshape(*self.key.shape[:2], -1, *each.shape[2:]).sum(2) for each in shared)]
 

@@ -66,9 +66,11 @@ class AttentionProblem(Attention):
         peak[np.isneginf(peak)] = 0
         powers = np.exp(scores - peak)
         total = powers.sum(3, keepdims=True)
-        total[total == 0] = 1
+        is_blind = total == 0
+        total[is_blind] = 1
+        logsumexp = np.where(is_blind & bool(self.expressions), -np.inf, peak + np.log(total))
         output = (powers / total * self._dropout_factors(sample)) @ self._widened(sample)[2]
-        return [output, *(statistic[..., 0] for statistic in (peak, np.log(total), peak + np.log(total)))]
+        return [output, *(statistic[..., 0] for statistic in (peak, np.log(total), logsumexp))]
 
     @property
     def flops(self) -> int:

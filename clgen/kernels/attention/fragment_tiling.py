@@ -72,9 +72,8 @@ class Form(NamedTuple):
     @classmethod
     def of(cls, problem: Attention) -> "Form":
         fragments = (int(ceil_div(operand.shape[3], N)) for operand in (problem.query, problem.value))
-        return cls(
-            _ARITHMETICS[problem.query.dtype], next(fragments), next(fragments), bool(problem.mask), problem.dropout
-        )
+        masked = bool(problem.mask or problem.expressions)
+        return cls(_ARITHMETICS[problem.query.dtype], next(fragments), next(fragments), masked, problem.dropout)
 
 
 @dataclass(frozen=True)

@@ -69,13 +69,12 @@ def _block_of(tiling: Tiling) -> tuple[int, int]:
 
 def _mask_blocks(problem: Attention, tiling: Tiling) -> list[int]:
     """How many different ones the mask has along each of its dimensions."""
-    assert problem.mask
-    dimensions = zip(problem.mask.shape, problem.mask.strides, (1, 1, *_block_of(tiling)), strict=True)
-    return [ceil_div(size, side) if stride else 1 for size, stride, side in dimensions]
+    dimensions = zip(problem.scores_shape, problem.mask_varies, (1, 1, *_block_of(tiling)), strict=True)
+    return [ceil_div(size, side) if varies else 1 for size, varies, side in dimensions]
 
 
 def _room_for_kinds(problem: Attention, *kernels: Tiling) -> dict[str, int]:
-    if not problem.mask or problem.query.shape[2] < _FEWEST_QUERIES_TO_SKIP:
+    if not problem.mask_varies or problem.query.shape[2] < _FEWEST_QUERIES_TO_SKIP:
         return {}
     return {"kinds": largest(*(math.prod(_mask_blocks(problem, tiling)) for tiling in kernels))}
 
@@ -107,8 +106,7 @@ def _launches(
 
 
 def _sorting(problem: Attention, tiling: Tiling, device: DeviceInfo, scratch: Mapping[str, int]) -> Launch:
-    assert problem.mask
     views, (queries, keys) = Views("mask_blocks", problem, device, scratch), _block_of(tiling)
-    views.kernel.size("block_queries", queries if problem.mask.strides[2] else 1)
+    views.kernel.size("block_queries", queries if problem.mask_varies[2] else 1)
     order = dict(zip(("batch", "head", "query_block", "key_block"), _mask_blocks(problem, tiling), strict=True))
     return views.launch(order, group_size_up_to(device, 128), block_keys=keys)

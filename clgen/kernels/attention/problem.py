@@ -11,11 +11,11 @@ from clgen.errors import ProblemError
 from clgen.ir import dtypes
 from clgen.ir.dtypes import DType, Number
 from clgen.ir.expressions import random_distributions
-from clgen.ir.expressions.evaluation import convert
-from clgen.ir.expressions.nodes import Expression
+from clgen.ir.expressions.evaluation import convert, evaluate
+from clgen.ir.expressions.nodes import Expression, check_leaves, counter, scalar_dtypes, walk
 from clgen.ir.expressions.random import WORDS_PER_BLOCK, philox
 from clgen.ir.layout import Array, Operand, Shape, ceil_div, dense_strides
-from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
+from clgen.kernels.contract import Problem, Sample, ShapeClass, random_scalar, random_values
 
 
 def dropout_scalars(probability: float) -> tuple[int, float]:
@@ -41,6 +41,10 @@ class Attention(Problem):
     boolean one is true where a key is seen. With `causal`, query i sees keys 0 to i. One that sees none gives zeros.
 
     The scalars are the scale and, with `dropout`, the seed, the offset and the two `dropout_scalars`.
+
+    In place of a mask, `causal` and dropout there may be expressions, whose counters are the batch, the head, the query
+    and the key. `seen` tells whether a key is seen. `score` takes the place of the scaled product, `accumulated`, and
+    `slope` is its derivative by that, unless it is 1. They may look up the dense `tables`, and read more scalars.
     """
 
     query: Operand
@@ -50,6 +54,10 @@ class Attention(Problem):
     mask: Operand | None = None
     causal: bool = False
     dropout: bool = False
+    seen: Expression | None = None
+    score: Expression | None = None
+    slope: Expression | None = None
+    tables: tuple[Operand, ...] = ()
 
     family = "attention"
     template_folders = ("attention", "fragments")
@@ -71,6 +79,34 @@ class Attention(Problem):
             raise ProblemError(f"the shapes of the query, key, value and output do not go together: {shapes}")
         if self.mask and (self.mask.shape != self.scores_shape or self.mask.dtype.kind not in ("bool", "float")):
             raise ProblemError(f"the mask must be boolean or floating-point, of shape {self.scores_shape}: {self.mask}")
+        if self.expressions or self.tables:
+            self._check_expressions()
+
+    def _check_expressions(self) -> None:
+        real, given = self.query.dtype.compute, (self.seen, self.score, self.slope)
+        if self.mask or self.causal or self.dropout or (self.slope is not None and self.score is None):
+            raise ProblemError("attention's expressions go with no mask, causal or dropout, and a slope needs a score")
+        if any(
+            each is not None and each.dtype is not it
+            for each, it in zip(given, (dtypes.bool_, real, real), strict=True)
+        ):
+            raise ProblemError(f"seen must be bool, and score and slope {real}")
+        if any(table.strides != (1,) or not table.size for table in self.tables):
+            raise ProblemError(f"a table is a dense vector with at least one element, unlike one of {self.tables}")
+        leaves = {"counter": [dtypes.int64] * 4, "scalar": self.scalars, "table": [it.dtype for it in self.tables]}
+        check_leaves(self.expressions, accumulated=[real], **leaves)
+        check_leaves([] if self.seen is None else [self.seen], **leaves)
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [each for each in (self.seen, self.score, self.slope) if each is not None]
+
+    @property
+    def mask_varies(self) -> tuple[bool, ...]:
+        """Along which of the scores' dimensions the mask or `seen` does. Empty if there is neither."""
+        if self.seen is not None:
+            return tuple(counter(dimension) in walk([self.seen]) for dimension in range(4))
+        return tuple(map(bool, self.mask.strides)) if self.mask else ()
 
     @property
     def scores_shape(self) -> Shape:
@@ -84,14 +120,16 @@ class Attention(Problem):
     @property
     def read(self) -> dict[str, Operand]:
         """The inputs by name."""
-        return {"query": self.query, "key": self.key, "value": self.value} | ({"mask": self.mask} if self.mask else {})
+        others = {"mask": self.mask} if self.mask else {f"table{at}": table for at, table in enumerate(self.tables)}
+        return {"query": self.query, "key": self.key, "value": self.value} | others
 
     @property
     def written(self) -> dict[str, Operand]:
         """The outputs by name.
 
         A row's `logsumexp` is its `peak` score plus its `excess`. The backward pass reads those two, because their sum
-        rounds the excess away where a mask adds -1e30 to a whole row.
+        rounds the excess away where a mask adds -1e30 to a whole row. With expressions, that of a row that sees no
+        key is minus infinity.
         """
         return {"output": self.output} | dict.fromkeys(("peak", "excess", "logsumexp"), self.statistic)
 
@@ -106,7 +144,9 @@ class Attention(Problem):
     @property
     def scalars(self) -> tuple[DType, ...]:
         real = self.query.dtype.compute
-        return (real, dtypes.uint64, dtypes.uint64, dtypes.uint32, real) if self.dropout else (real,)
+        if self.dropout:
+            return real, dtypes.uint64, dtypes.uint64, dtypes.uint32, real
+        return real, *scalar_dtypes(self.expressions)[1:]
 
     def describe(self) -> str:
         sizes = "×".join(map(str, self.scores_shape))
@@ -138,7 +178,10 @@ class Attention(Problem):
         if self.mask:
             stored = [size if stride else 1 for size, stride in zip(self.mask.shape, self.mask.strides, strict=True)]
             inputs.append(np.broadcast_to(random_values(self.mask.dtype, stored, generator), self.mask.shape))
+        inputs += [random_values(table.dtype, table.shape, generator) for table in self.tables]
         scalars: list[Number] = [self.query.dtype.convert(self.query.shape[3] ** -0.5)]
+        if self.expressions:
+            scalars += [random_scalar(dtype, generator) for dtype in self.scalars[1:]]
         if self.dropout:
             scalars += [*generator.integers(0, 2**64, 2, dtype=np.uint64).tolist(), *dropout_scalars(0.25)]
         return Sample(inputs, scalars)
@@ -155,7 +198,8 @@ class Attention(Problem):
         return 32 + 4 * math.sqrt(max(self.scores_shape[2:]))
 
     def _variant(self) -> str:
-        options = {"causal": self.causal, "masked": self.mask, "dropout": self.dropout}
+        options = {"causal": self.causal, "masked": self.mask_varies, "dropout": self.dropout}
+        options["modified"] = self.score is not None
         return " ".join([self.direction, *(name for name, is_on in options.items() if is_on)])
 
     def _widened(self, sample: Sample) -> list[Array]:
@@ -163,9 +207,20 @@ class Attention(Problem):
         arrays = [convert(values, dtypes.float64) for values in sample.inputs[:3]]
         return [np.repeat(values, self.query.shape[1] // values.shape[1], axis=1) for values in arrays]
 
-    def _scores(self, sample: Sample) -> Array:
+    def _products(self, sample: Sample) -> Array:
         query, key, _ = self._widened(sample)
-        scores: Array = query @ key.swapaxes(2, 3) * sample.scalars[0]
+        return np.asarray(query @ key.swapaxes(2, 3) * sample.scalars[0])
+
+    def _evaluated(self, expression: Expression, sample: Sample) -> Array:
+        leaves = {f"counter{at}": each for at, each in enumerate(np.indices(self.scores_shape, sparse=True))}
+        leaves |= {f"table{at}": sample.inputs[3 + at] for at in range(len(self.tables))}
+        (values,) = evaluate([expression], sample.leaves() | leaves | {"accumulated0": self._products(sample)})
+        return np.broadcast_to(values, self.scores_shape).astype(np.float64)
+
+    def _scores(self, sample: Sample) -> Array:
+        scores = self._products(sample) if self.score is None else self._evaluated(self.score, sample)
+        if self.seen is not None:
+            scores = np.where(self._evaluated(self.seen, sample), scores, -np.inf)
         if self.mask:
             mask = sample.inputs[3]
             scores += np.where(mask, 0, -np.inf) if self.mask.dtype.kind == "bool" else convert(mask, dtypes.float64)

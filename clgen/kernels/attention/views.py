@@ -6,6 +6,7 @@ from typing import Any
 
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions import Expression, generate
 from clgen.ir.layout import Axis, ceil_div, dividing_width
 from clgen.ir.plan import Launch
 from clgen.ir.symbolic import largest
@@ -30,7 +31,7 @@ class Views:
         for slot, label in enumerate(scratch, len(self._operands)):
             kernel.output(label, slot, problem.query.dtype.compute)
         for index, dtype in enumerate(problem.scalars):
-            kernel.scalar(_SCALARS[index], index, dtype)
+            kernel.scalar(f"scalar{index}" if index and problem.expressions else _SCALARS[index], index, dtype)
         (_, heads, queries, head_size), (_, key_heads, keys, value_size) = problem.query.shape, problem.value.shape
         sizes = {"head_count": heads, "sharing": heads // key_heads, "query_count": queries, "key_count": keys}
         sizes |= {"head_size": head_size, "value_size": value_size, "row_count": problem.statistic.size}
@@ -97,6 +98,20 @@ class Views:
     def as_bias(self, element: str) -> str:
         stored, real = self._operands["mask"].dtype, self._problem.query.dtype.compute
         return f"({element} ? {real.zero} : {real.lowest})" if stored.kind == "bool" else real.cast(element, stored)
+
+    def assign(self, head: str, query: str, key: str, product: str = "", **targets: Expression | None) -> str:
+        """A block that sets each of the C variables to its expression, if it has one, at one place of the scores."""
+        places = "batch", head, f"min((index_t)({query}), query_count - 1)", f"min((index_t)({key}), key_count - 1)"
+        leaves = {f"counter{at}": place for at, place in enumerate(places)} | {
+            "accumulated0": product,
+            "scalar0": "scale",
+        }
+        for at, table in enumerate(self._problem.tables):
+            last = self.kernel.size(f"table{at}_last", table.size - 1)
+            leaves[f"table{at}"] = table.dtype.load(f"table{at}", f"clamp((index_t){{0}}, (index_t)0, {last})")
+        given = {name: expression for name, expression in targets.items() if expression is not None}
+        code = generate(list(given.values()), leaves)
+        return "\n".join(["{", code.statements, *map("{} = {};".format, given, code.values), "}"])
 
     def dropout_block(self, query: str, key: str) -> str:
         return f"(ulong){self.row(query)} * ((key_count + 3) / 4) + ({key}) / 4"

@@ -29,11 +29,17 @@ for (index_t first_key = split * ${tiling.tile_rows}; first_key < key_count; fir
       ${tiles.mask_and_dropout(tiling.tile_columns, tiling.tile_rows, tiling.pitch, 1)}
       ${tiles.zeros("scores", columns)}
       ${tiles.multiply(scoring("first_query"), "scores", to_value.blocks("0"))}
+  % if problem.slope is not None:
+      ${vector} rates[${columns}][${tiling.runs}];
+  % endif
       ${tiles.each(columns)} {
         const index_t at = first_at + min(item_column + j, columns_left - 1);
         ${vector} score = scores[j][i] * scale;
   % if problem.mask:
         score += ${tiles.weight()};
+  % endif
+  % if problem.expressions:
+        ${tiles.modify("first_query + item_column + j", f"first_key + item_row + i * {tiling.run_step} + lane", "rates[j][i]")}
   % endif
         const int seen = item_column + j < columns_left ? ${"min(rows_left, diagonal + item_column + j + 1)" if problem.causal else "rows_left"} : 0;
         score = lanes < (${real})(seen - ${tiles.row()}) ? (score - peak[at]) - excess[at] : (${vector})${compute.lowest};
@@ -52,6 +58,9 @@ for (index_t first_key = split * ${tiling.tile_rows}; first_key < key_count; fir
         const ${real} mean = means[first_at + min(item_column + j, columns_left - 1)];
   % if problem.dropout:
         ${tiles.weight()} = ${tiles.weight()} * slopes[j][i] * gain - scores[j][i] * mean;
+  % elif problem.slope is not None:
+        /* A hidden score's rate may be NaN. */
+        ${tiles.weight()} *= ${tiles.weight()} == ${compute.zero} ? (${vector})${compute.zero} : (slopes[j][i] - mean) * rates[j][i];
   % else:
         ${tiles.weight()} *= slopes[j][i] - mean;
   % endif

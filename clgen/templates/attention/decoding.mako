@@ -47,6 +47,9 @@ for (int at = item; at < count; at += ${group_size}) {
 % if problem.mask:
   score += ${views.bias("position", "first_key + at")};
 % endif
+% if problem.expressions:
+  ${rows.modify("head", "position", "first_key + at")}
+% endif
   weights[at] = score;
   largest = fmax(largest, score);
 }

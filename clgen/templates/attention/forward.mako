@@ -36,6 +36,9 @@ for (index_t first_key = 0; first_key < key_end; first_key += ${tiling.tile_colu
   % if problem.mask:
     score += ${tiles.weight()};
   % endif
+  % if problem.expressions:
+    ${tiles.modify(f"first_query + item_row + i * {tiling.run_step} + lane", "first_key + item_column + j")}
+  % endif
   % if problem.causal:
     score = lanes < (${real})(item_column + j - ${tiles.row()} - diagonal) ? (${vector})${compute.lowest} : score;
   % endif
@@ -72,8 +75,11 @@ ${tiles.each(1)} {
 }
 barrier(CLK_LOCAL_MEM_FENCE);
 ${tiles.each(tiling.group_columns)} total[i] += ${shared("j")};
-${vector} factor[${runs}];
+${vector} factor[${runs}]${f", blindness[{runs}]" * bool(problem.expressions)};
 ${tiles.each(1)} {
+% if problem.expressions:
+  blindness[i] = total[i] == ${compute.zero} ? (${vector})${compute.lowest} : (${vector})${compute.zero};
+% endif
   /* A query that sees no key gives zeros. */
   largest[i] = total[i] == ${compute.zero} ? (${vector})${compute.zero} : largest[i];
   total[i] = total[i] == ${compute.zero} ? (${vector})${compute.one} : total[i];
@@ -82,7 +88,7 @@ ${tiles.each(1)} {
 ${tiles.write("output", "sums", "factor[i]", "first_query", "query_count", "value_size")}
 if (slice == 0 && across == 0) {
   ${tiles.each(1)} {
-    const ${vector} logarithm = log(total[i]), whole = largest[i] + logarithm;
+    const ${vector} logarithm = log(total[i]), whole = largest[i] + logarithm${" + blindness[i]" * bool(problem.expressions)};
     const index_t at = ${views.row("first_query")} + ${tiles.row()};
   % for lane in range(tiling.vector_width):
     if (${tiles.row()} + ${lane} < rows_left) {

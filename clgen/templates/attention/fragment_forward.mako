@@ -7,7 +7,7 @@ ${steps.rows_of_queries()}
 const index_t first_block = split * split_blocks, end_block = min(first_block + split_blocks, block_count);
 ${steps.read_rows()}
 /* A positive scale keeps the scores' order, so unless a mask adds to them it can wait and join the exponent's factor. */
-const bool scales_late = ${"false" if problem.mask and problem.mask.dtype.is_inexact else "scale > 0"};
+const bool scales_late = ${"false" if problem.score is not None or (problem.mask and problem.mask.dtype.is_inexact) else "scale > 0"};
 const float late_scale = scales_late ? scale : ${compute.one}, to_power = late_scale * LOG2_E;
 float sums[DOWN][VALUE_ACROSS][SUMS], peaks[DOWN][SLOTS], totals[DOWN][SLOTS];
 EACH_SUM(VALUE_ACROSS) sums[r][c][e] = ${compute.zero};

@@ -32,6 +32,7 @@ EACH_SUM(ACROSS) {
   slopes[r][c][e] *= KEPT(r, c, e) ? gain : ${compute.zero};
 % endif
   slopes[r][c][e] = weight * (slopes[r][c][e] - mean);
+  ${steps.through_score()}
   scores[r][c][e] = ${f"KEPT(r, c, e) ? weight : {compute.zero}" if problem.dropout else "weight"};
 }
 clgen_mix_gradient(value_sums, scores, stage);

@@ -47,6 +47,7 @@ EACH_SUM(ACROSS) {
   slopes[r][c][e] *= KEPT(r, c, e) ? gain : ${compute.zero};
 % endif
   slopes[r][c][e] = weight * (slopes[r][c][e] - means[r][SLOT(e)]);
+  ${steps.through_score()}
 }
 clgen_mix_key(sums, slopes, stage);
 AWAIT_SUMS(sums, KEY_ACROSS);

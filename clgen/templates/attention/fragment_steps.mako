@@ -114,12 +114,33 @@ if (${"BLOCK_KIND(block) & BIASED" if has_kinds else "true"}) {
   EACH_SUM(ACROSS) scores[r][c][e] += ${views.bias_at("AT(mask, SCORE_HEAD(r, e), QUERY(r, c, e)) + min(KEY(r, c, e), key_count - 1) * mask_stride3")};
 }
 % endif
+% if problem.score is not None:
+<% slope = problem.slope if problem.direction == "backward" else None %>\
+  % if slope is not None:
+float rates[DOWN][ACROSS][SUMS];
+  % endif
+EACH_SUM(ACROSS) ${views.assign("SCORE_HEAD(r, e)", "QUERY(r, c, e)", "KEY(r, c, e)", "scores[r][c][e]", **{"scores[r][c][e]": problem.score, "rates[r][c][e]": slope})}
+% endif
+% if problem.seen is not None:
+if (${"BLOCK_KIND(block) & BIASED" if has_kinds else "true"}) EACH_SUM(ACROSS) {
+  bool seen;
+  ${views.assign("SCORE_HEAD(r, e)", "QUERY(r, c, e)", "KEY(r, c, e)", seen=problem.seen)}
+  if (!seen) scores[r][c][e] = HIDDEN;
+}
+% endif
 <% crosses = "first_row + ROWS - 1 > first_column" if tiling.rows_are_keys else "first_column + COLUMNS - 1 > first_query" %>\
 if (first_column + COLUMNS > column_count${f" || {crosses}" * problem.causal}) {
   EACH_SUM(ACROSS) {
     if (first_column + COLUMN(c, e) >= column_count${" || KEY(r, c, e) > QUERY(r, c, e)" * problem.causal}) scores[r][c][e] = HIDDEN;
   }
 }
+</%def>
+
+## Takes a slope on from the score to the product. A hidden score's rate may be NaN.
+<%def name="through_score()">
+% if problem.slope is not None:
+if (weight != 0) slopes[r][c][e] *= rates[r][c][e];
+% endif
 </%def>
 
 ## Inside EACH_ROW: writes the row's `sums` times `factor` to this group's slice of an operand's features.

@@ -2,6 +2,7 @@
 ##
 ## Every product is sums[column][run] += left * right, where `right` is a vector read along a row of local memory.
 ## Operands pass through `stage` a few steps of the depth at a time, so the head size does not limit the tile.
+<%namespace name="rows" file="rows.mako"/>
 
 <%def name="begin()">
 <% patch_rows, patch_columns = tiling.patch %>
@@ -177,6 +178,25 @@ for (int turn = 0; turn < ${queries * keys // 4 // group_size}; turn++) {
   kept[y * ${query_pitch} + (x + ${word}) * ${key_pitch}] = ${views.is_kept("block", word)};
   % endfor
 }
+% endif
+</%def>
+
+## Inside `each`: applies the problem's expressions to the vector `score`, whose lanes count as `lane`.
+<%def name="modify(query, key, slopes=None)">
+<% width, slopes = tiling.vector_width, slopes if problem.slope is not None else None %>
+${real} lane_scores[${width}]${f", lane_slopes[{width}]" if slopes else ""};
+vstore${width}(score, 0, lane_scores);
+for (int lane = 0; lane < ${width}; lane++) {
+  ${real} score = lane_scores[lane];
+  ${rows.modify("head", query, key, bool(slopes))}
+  lane_scores[lane] = score;
+% if slopes:
+  lane_slopes[lane] = slope;
+% endif
+}
+score = vload${width}(0, lane_scores);
+% if slopes:
+${slopes} = vload${width}(0, lane_slopes);
 % endif
 </%def>
 
