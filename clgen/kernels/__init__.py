@@ -16,6 +16,7 @@ FAMILY_NAMES = (
     "pool",
     "ragged",
     "random",
+    "regions",
     "resample",
     "scan",
     "sort",

@@ -43,6 +43,7 @@ def _examples(dtype: DType) -> dict[str, Problem]:
         "replicate_backward": PaddingProblem(planar, planar.resized((2, 4, 4, 11)), "replicate", (3, -1), True),
         "fold": FoldProblem(windows, planar, (2, 3), (1, 0), (1, 2)),
         "grid": _sample(volume, (2, 5, 3)),
+        "grid_in_pixels": _sample(planar, (5, 7), "grid", in_pixels=True),
         "grid_image_gradient": _sample(planar, (5, 7), "image", padding="border", align_corners=True),
         "grid_gradient": _sample(interleaved, (5, 7), "grid", filter="cubic", padding="reflection"),
     }

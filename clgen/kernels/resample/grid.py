@@ -29,7 +29,8 @@ class GridSampleProblem(Problem):
     """`samples[n, c, *p]` is `image[n, c]` at `grid[n, *p]`: coordinates from -1 to 1, the last dimension's first.
 
     `writes` names the output. For "image" and "grid", `samples` holds a gradient. That of the image is added to
-    `image`, which has the compute dtype; that of the grid is written to `grid_gradient`.
+    `image`, which has the compute dtype; that of the grid is written to `grid_gradient`. With `in_pixels`, coordinates
+    count pixels instead.
     """
 
     image: Operand
@@ -41,6 +42,7 @@ class GridSampleProblem(Problem):
     writes: str = "samples"
     grid_gradient: Operand | None = None
     deterministic: bool = False
+    in_pixels: bool = False
 
     family = "resample"
     template_folders = ("resample",)
@@ -133,7 +135,8 @@ class GridSampleProblem(Problem):
         sizes = np.array(self.image.shape[:1:-1])
         pixels = generator.integers(-sizes - 2, 3 * sizes + 2, self.grid.shape) / 2
         pixels += generator.uniform(0.1, 0.4, self.grid.shape) + 0.5 * (not self.align_corners)
-        grid = convert(2 * pixels / np.maximum(sizes - self.align_corners, 1) - 1, self.grid.dtype)
+        scaled = 2 * pixels / np.maximum(sizes - self.align_corners, 1) - 1
+        grid = convert(pixels if self.in_pixels else scaled, self.grid.dtype)
         *others, output = (random_values(each.dtype, each.shape, generator) for each in self.inputs[1:] + self.outputs)
         return Sample([grid, *others], updated={0: output} if self.writes == "image" else {})
 
@@ -189,7 +192,8 @@ class GridSampleProblem(Problem):
                 x = span - np.abs((x - low) % max(2 * span, 1) - span) + low
             return x if self.padding == "zeros" else np.clip(x, 0, size - 1)
 
-        x, step = (coordinates + 1) * span / 2 + low, 2.0**-20
+        x, rate = (coordinates, 1) if self.in_pixels else ((coordinates + 1) * span / 2 + low, span / 2)
+        step = 2.0**-20
         moved = np.ones_like(x)
         if self.filter != "cubic":
             moved, x = np.rint((padded(x + step) - padded(x - step)) / (2 * step)), padded(x)
@@ -206,5 +210,5 @@ class GridSampleProblem(Problem):
                 slope = slope * np.sign(x - pixel) if self.filter == "cubic" else np.full_like(x, 2 * tap - 1)
                 pixel = padded(pixel) if self.filter == "cubic" else pixel
             inside = (pixel >= 0) & (pixel < size)
-            taps.append((np.where(inside, pixel, 0).astype(int), weight * inside, slope * inside * moved * span / 2))
+            taps.append((np.where(inside, pixel, 0).astype(int), weight * inside, slope * inside * moved * rate))
         return taps

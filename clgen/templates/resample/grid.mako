@@ -47,7 +47,7 @@ ${T} weight${at}[${taps}], slope${at}[${taps}];
   const index_t size = ${kernel.size(f"size{at}", problem.image.shape[2 + at])};
   const ${T} span = size - 1 - 2 * low;
   const ${T} given = ${dtype.load("grid", f"batch * {stride('grid', 0)} + {walk.offset('grid')} + {rank - 1 - at} * {stride('grid', rank + 1)}")};
-  ${T} rate = span / 2, x = fma(given + 1, rate, low);
+  ${T} ${"rate = 1, x = given" if problem.in_pixels else "rate = span / 2, x = fma(given + 1, rate, low)"};
   % if problem.filter != "cubic":
   ${pad("x", "rate")}
   % endif

@@ -54,6 +54,13 @@ def _backward(
 ) -> tuple[Tensor | None, Tensor]:
     options = _checked(rank, image, grid, mode, padding, align_corners)
     check_tensor("grad_output", gradient, (*image.shape[:2], *grid.shape[1:-1]), image.dtype)
+    return sampling_gradients(plan, gradient, image, grid, wants_image, deterministic, **options)
+
+
+def sampling_gradients(
+    plan: Planner, gradient: Tensor, image: Tensor, grid: Tensor, wants_image: bool, deterministic: bool, **options: Any
+) -> tuple[Tensor | None, Tensor]:
+    """Of the image and of the grid. `options` are the problem's."""
     shared, image_gradient = (operand(grid), operand(gradient)), None
     if wants_image:
         totals = plan.fill(plan.empty(image.shape, torch.promote_types(image.dtype, torch.float32)), 0)
