@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from scipy import special
 
 from tests.bridge.compare import DEVICE, compare_errors
 
@@ -64,3 +65,27 @@ def test_bad_weights_are_refused(weights, replacement):
 def test_randperm_refuses_a_dtype_that_cannot_hold_the_numbers():
     with pytest.raises(RuntimeError, match=r"greater than 256 for torch\.uint8"):
         torch.randperm(257, dtype=torch.uint8, device=DEVICE)
+
+
+@pytest.mark.parametrize("family", ["gamma", "beta"])
+def test_the_derivative_of_a_draw_keeps_its_quantile(family):
+    """The CPU's are approximations, so the reference is a difference of SciPy's quantile functions."""
+    shapes = torch.tensor([0.1, 0.7, 1.0, 3.0, 25.0, 900.0], dtype=torch.float64)
+    a, b, level = torch.cartesian_prod(shapes, shapes[1:5], shapes.new_tensor([0.01, 0.3, 0.5, 0.9, 0.99])).T
+
+    def quantile(a):
+        inverse, given = (special.gammaincinv, [a, level]) if family == "gamma" else (special.betaincinv, [a, b, level])
+        return torch.from_numpy(inverse(*(each.numpy() for each in given)))
+
+    x, expected = quantile(a), (quantile(a * (1 + 1e-5)) - quantile(a * (1 - 1e-5))) / (2e-5 * a)
+    x, a, total = (each.to(DEVICE) for each in (x, a, a + b))
+    actual = torch._standard_gamma_grad(a, x) if family == "gamma" else torch._dirichlet_grad(x, a, total) * (1 - x)
+    torch.testing.assert_close(actual.cpu(), expected, rtol=1e-5, atol=1e-12)
+
+
+def test_the_gradients_of_draws_estimate_those_of_the_means():
+    a, b = (torch.tensor([0.5, 4.0], device=DEVICE, requires_grad=True), torch.tensor([2.0, 1.5], device=DEVICE))
+    for kind, other in ((torch.distributions.Gamma, b), (torch.distributions.Beta, b)):
+        (actual,) = torch.autograd.grad(kind(a, other).rsample((20_000,)).mean(0).sum(), a)
+        (expected,) = torch.autograd.grad(kind(host := a.cpu(), other.cpu()).mean.sum(), host)
+        torch.testing.assert_close(actual.cpu(), expected, rtol=0.03, atol=0)

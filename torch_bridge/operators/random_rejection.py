@@ -8,8 +8,10 @@ from collections.abc import Callable
 import torch
 from torch import Generator, Tensor
 
+from clgen.ir import dtypes
+from clgen.ir.expressions import apply
 from torch_bridge.device import state
-from torch_bridge.dispatch import aten, composite
+from torch_bridge.dispatch import Planner, aten, broadcast_shape, composite, planned
 from torch_bridge.operators.checks import check_floating
 
 _SMALL_MEAN = 10  # below it, Hörmann's envelopes do not hold, and counting events is quick
@@ -64,6 +66,26 @@ def dirichlet(concentration: Tensor, generator: Generator | None = None) -> Tens
     shares = _log_gamma_variates(_precise("dirichlet", concentration), generator).softmax(-1)
     limits = torch.finfo(concentration.dtype)
     return shares.to(concentration.dtype).clamp(limits.tiny, 1 - limits.eps / 2)
+
+
+def _slope(plan: Planner, name: str, *tensors: Tensor) -> Tensor:
+    """Differences of digammas cancel, so it is found in float64 where the device has that."""
+    check_floating(name, tensors[0])
+    if others := {tensor.dtype for tensor in tensors} - {tensors[0].dtype}:
+        raise RuntimeError(f"Found dtype {others.pop()} but expected {tensors[0].dtype}")
+    real = dtypes.float64 if state.describe(None).has_float64 else dtypes.float32
+    result = plan.empty(broadcast_shape(*(tensor.shape for tensor in tensors)), tensors[0].dtype)
+    return plan.map(lambda *values: apply(name, *(value.cast(real) for value in values)), result, *tensors)
+
+
+@planned(aten._standard_gamma_grad.default)
+def standard_gamma_gradient(plan: Planner, shape: Tensor, draw: Tensor) -> Tensor:
+    return _slope(plan, "gamma_draw_slope", shape, draw)
+
+
+@planned(aten._dirichlet_grad.default)
+def dirichlet_gradient(plan: Planner, draw: Tensor, concentration: Tensor, total: Tensor) -> Tensor:
+    return _slope(plan, "beta_draw_slope", concentration, total, draw)
 
 
 def _transformed_rejection(

@@ -32,6 +32,20 @@ def _half_kind(sign: int) -> Callable[[Array, Array], Array]:
     return lambda n, x: second(n, x) + sign * second(n - 1, x)
 
 
+def _gamma_draw_slope(a: Array, x: Array) -> Any:
+    """By a central difference of the distribution function, on its smaller side."""
+    step, log_density = 1e-5 * np.minimum(a, np.sqrt(a)), (a - 1) * np.log(x) - x - _scipy("gammaln")(a)
+    below, above = (_scipy(name)(a - step, x) - _scipy(name)(a + step, x) for name in ("gammainc", "gammaincc"))
+    return np.where(x < a, below, -above) / (2 * step * np.exp(log_density))
+
+
+def _beta_draw_slope(a: Array, total: Array, x: Array) -> Any:
+    b, step = total - a, 1e-5 * np.minimum(a, np.sqrt(a))
+    log_density = (a - 1) * np.log(x) + b * np.log1p(-x) - _scipy("betaln")(a, b)
+    below, above = (_scipy(name)(a - step, b, x) - _scipy(name)(a + step, b, x) for name in ("betainc", "betaincc"))
+    return np.where(x * total < a, below, -above) / (2 * step * np.exp(log_density))
+
+
 _UNARY = {
     "digamma": "psi",
     "erfcx": "erfcx",
@@ -46,6 +60,9 @@ ROWS = [
     Operator("lgamma", 1, {"f": "lgamma({0})"}, _scipy("gammaln")),
     *(Operator(name, 1, {"f": CALL}, _scipy(reference)) for name, reference in _UNARY.items()),
     *(Operator(name, 2, {"f": CALL}, _scipy(reference)) for name, reference in _BINARY.items()),
+    # How a draw x moves with the first parameter while its quantile stays. For Beta(a, total - a), over 1 - x.
+    Operator("gamma_draw_slope", 2, {"f": CALL}, _gamma_draw_slope),
+    Operator("beta_draw_slope", 3, {"f": CALL}, _beta_draw_slope),
     Operator("airy_ai", 1, {"f": CALL}, lambda x: _scipy("airy")(x)[0]),
     _polynomial("chebyshev_t", _scipy("eval_chebyt")),
     _polynomial("chebyshev_u", _scipy("eval_chebyu")),

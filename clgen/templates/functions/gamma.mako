@@ -151,3 +151,47 @@ ${T} ${dtype.function("igammac")}(const ${T} a, const ${T} x) {
   return ${dtype.function("incomplete_gamma")}(a, x).y;
 }
 </%def>
+
+## Sums the body's `integrand` over u from 0 to infinity, by the rule u = reach exp(t - exp(-t)) of Takahasi and Mori.
+## It takes a fixed time, for any integrand that has mostly decayed within `reach`.
+<%def name="integrate(dtype)">
+<% T, steps = dtype.c_type, 12 %>
+${T} integral = 0;
+for (int node = ${-4 * steps}; node <= ${9 * steps // 2}; node++) {
+  const ${T} t = node * ${dtype.literal(1 / steps)}, squeeze = exp(-t), u = reach * exp(t - squeeze);
+  ${caller.body()}
+  integral += integrand * u * (1 + squeeze) * ${dtype.literal(1 / steps)};
+}
+</%def>
+
+## A draw's slope is the derivative of the density by the parameter, integrated over one tail, over the density at the draw.
+## The tail is the one away from the mode, in the logarithm of the draw, where the density is log-concave.
+<%def name="gamma_draw_slope(dtype)">
+<% T = dtype.c_type %>
+${T} ${dtype.function("gamma_draw_slope")}(const ${T} a, const ${T} x) {
+  if (x == 0) return 0;
+  const ${T} side = x < a + 1 ? -1 : 1, excess = log(x) - ${dtype.function("digamma")}(a);
+  const ${T} reach = 1 / (side < 0 ? fdim(a, x) + fmin(a, sqrt(a)) : x - a + sqrt(x));
+  <%self:integrate dtype="${dtype}">
+  const ${T} integrand = (excess + side * u) * exp(a * side * u - x * expm1(side * u));
+  </%self:integrate>
+  return side * x * integral;
+}
+</%def>
+
+## The same in the logit of the draw. `near` is its distance from the end that the tail runs to.
+<%def name="beta_draw_slope(dtype)">
+<% T, digamma = dtype.c_type, dtype.function("digamma") %>
+${T} ${dtype.function("beta_draw_slope")}(const ${T} a, const ${T} total, const ${T} x) {
+  if (x == 0) return 0;
+  const bool is_lower = x * (total + 2) < a + 1;
+  const ${T} near = is_lower ? x : 1 - x, power = is_lower ? a : total - a;
+  const ${T} excess = log(x) - (${digamma}(a) - ${digamma}(total));
+  const ${T} reach = 1 / (fdim(power, total * near) + fmin(power, sqrt(a * (total - a) / total)));
+  <%self:integrate dtype="${dtype}">
+  const ${T} bend = log1p(near * expm1(-u));
+  const ${T} integrand = (excess - bend - (is_lower ? u : 0)) * exp(-power * u - total * bend);
+  </%self:integrate>
+  return (is_lower ? -x : x) * integral;
+}
+</%def>
