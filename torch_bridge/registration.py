@@ -13,6 +13,7 @@ from torch_bridge.compat import (
     generator,
     library,
     pinned_memory,
+    profiler,
     storage_methods,
     streams,
 )
@@ -45,6 +46,7 @@ def register_device() -> None:
         chunked_loss,
         compile_backend,
         data_parallel,
+        profiler,
         storage_methods,
         streams,
         integrations,  # last, because for a library that is already imported it loads the operators

@@ -53,5 +53,5 @@ def test_errors():
         match="per_sample_weights",
     )
     table = randn(6, 7).T.to("ocl").requires_grad_()
-    with pytest.raises(NotImplementedError, match="sparse=False"):
-        F.embedding_bag(INDICES.to("ocl"), table, OFFSETS.to("ocl"), sparse=True).sum().backward()
+    with pytest.raises(RuntimeError, match="not supported with sparse gradients"):
+        F.embedding_bag(INDICES.to("ocl"), table, OFFSETS.to("ocl"), None, 2, True, sparse=True).sum().backward()

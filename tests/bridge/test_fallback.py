@@ -135,5 +135,5 @@ def test_what_the_cpu_cannot_do_either():
     tensor = upload(torch.ones(2, 4))
     with pytest.raises(NotImplementedError, match="the CPU cannot run it"):
         run_on_cpu(aten._thnn_fused_lstm_cell.default, tensor, tensor, tensor)
-    with pytest.raises(NotImplementedError, match="only dense"):
-        run_on_cpu(aten._to_sparse.default, tensor)
+    with pytest.raises(NotImplementedError, match="no quantized"):
+        run_on_cpu(aten.quantize_per_tensor.default, tensor, 1.0, 0, torch.qint8)

@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.utils._pytree import tree_leaves
 
@@ -81,3 +82,24 @@ def test_gates_of_the_wrong_size_are_refused():
     gates, state = torch.empty(3, 20, device=DEVICE), torch.empty(3, 6, device=DEVICE)
     with pytest.raises(RuntimeError, match=r"input_gates of size \[3, 24\], but got \[3, 20\]"):
         torch.ops.aten._thnn_fused_lstm_cell(gates, gates, state)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.LSTMCell, nn.GRUCell])
+def test_forward_mode(kind):
+    """The CPU's fused LSTM has none, so the reference is the derivative of a backward pass."""
+    torch.manual_seed(0)
+    is_cell = issubclass(kind, nn.RNNCellBase)
+    layer = kind(3, 4) if is_cell else kind(3, 4, num_layers=2, bidirectional=True, batch_first=True)
+    x, tangent = (randn(*((2, 3) if is_cell else (2, 3, 3)), seed=seed) for seed in range(2))
+
+    def call(x):
+        return tuple(tree_leaves(layer(x)))
+
+    with torch.backends.mkldnn.flags(enabled=False):
+        expected = torch.autograd.functional.jvp(call, x, tangent)
+    layer.to(DEVICE)
+    actual = torch.func.jvp(call, (x.to(DEVICE),), (tangent.to(DEVICE),))
+    torch.testing.assert_close(actual, expected, check_device=False)
+    with forward_ad.dual_level():
+        duals = call(forward_ad.make_dual(x.to(DEVICE), tangent.to(DEVICE)))
+        torch.testing.assert_close(tuple(forward_ad.unpack_dual(it).tangent.cpu() for it in duals), expected[1])

@@ -141,6 +141,25 @@ def options():
         torch.testing.assert_close(got, wanted, check_device=False, rtol=1e-4, atol=1e-4)
 
 
+def batch_norm():
+    """The reference is the plain layer on the CPU, with both ranks' rows. They have 3 and 5, and then none and 8."""
+    for split, affine in ((3, True), (0, False)):
+        torch.manual_seed(0)
+        whole, weights = (torch.randn(8, 3, 2, 4) * 2 + 5).requires_grad_(), torch.randn(8, 3, 2, 4)
+        reference, mine = nn.BatchNorm2d(3, affine=affine), slice(split, None) if RANK else slice(split)
+        for parameter in reference.parameters():
+            nn.init.normal_(parameter)
+        layer = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(reference)).to("ocl")
+        (expected := reference(whole)).backward(weights)
+        x = whole[mine].detach().to("ocl").requires_grad_()
+        (actual := layer(x)).backward(weights[mine].to("ocl"))
+        for parameter in layer.parameters():
+            dist.all_reduce(parameter.grad)
+        got = [actual, x.grad if len(x) else x, *layer.buffers(), *(each.grad for each in layer.parameters())]
+        wanted = [expected[mine], whole.grad[mine], *reference.buffers(), *(it.grad for it in reference.parameters())]
+        torch.testing.assert_close(got, wanted, check_device=False, rtol=1e-4, atol=1e-4)
+
+
 backend = None if BACKEND == "default" else BACKEND
 dist.init_process_group(backend, f"file://{FILE}", timedelta(seconds=200), world_size=2, rank=RANK)
 for check in CHECKS:

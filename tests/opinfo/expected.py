@@ -22,7 +22,6 @@ class Expected(NamedTuple):
 _COMPUTING = "values gradients noncontiguous out"
 
 EXPECTED = [
-    Expected(Status.REFUSED, "The device has no sparse tensors.", "to_sparse sparse.*"),
     Expected(Status.REFUSED, "complex32 can be stored and copied, but not computed with.", "chalf", _COMPUTING),
     Expected(Status.REFUSED, "The result would be complex32.", "complex", _COMPUTING, "float16"),
     Expected(

@@ -12,6 +12,7 @@ Kernel = Callable[..., Any]
 AnyKernel = TypeVar("AnyKernel", bound=Kernel)
 
 DEVICE, AUTOGRAD, AUTOCAST = "PrivateUse1", "AutogradPrivateUse1", "AutocastPrivateUse1"
+COO, COMPRESSED = "SparsePrivateUse1", "SparseCsrPrivateUse1"
 # Where a kernel waits whose place the native front has taken. No tensor has this key.
 BEHIND_NATIVE = "PrivateUse3"
 
@@ -61,7 +62,11 @@ def needs_no_shield(function: AnyKernel) -> AnyKernel:
 
 def _as_kernel(function: Kernel, key: str) -> Kernel:
     dynamo.hide(function)
-    return function if key not in (DEVICE, BEHIND_NATIVE) or function in _unwrapped else shielded(function)
+    return (
+        function
+        if key not in (DEVICE, BEHIND_NATIVE, COO, COMPRESSED) or function in _unwrapped
+        else shielded(function)
+    )
 
 
 def shielded(function: Kernel) -> Kernel:
@@ -99,9 +104,9 @@ def reaches_kernels(kind: type) -> bool:
     return issubclass(kind, torch.Tensor) and kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
 
 
-def cpu_kernel(operator: OpOverload | str) -> Kernel:
+def cpu_kernel(operator: OpOverload | str, key: str = "CPU") -> Kernel:
     """ATen's own CPU kernel, to call on device tensors. Safe only if it never touches their memory itself."""
-    return needs_no_shield(private.kernel_for_cpu(f"aten::{name_of(operator)}"))
+    return needs_no_shield(private.kernel_for_cpu(f"aten::{name_of(operator)}", key))
 
 
 def name_of(operator: OpOverload | str) -> str:

@@ -38,8 +38,8 @@ unchecked_view = _reinterpret_tensor  # takes the shape, the strides, and elemen
 storage_at: Callable[[int, torch.device, int], Any] = _C._construct_storage_from_data_pointer
 new_storage, resize_storage = _c.StorageBase.__new__, _c.StorageBase.resize_
 
-CPU_KEYS = _C.DispatchKeySet(_C.DispatchKey.CPU)
 exclude_autocast = functools.partial(_C._dispatch_tls_set_dispatch_key_excluded, _c.DispatchKey.AutocastPrivateUse1)
+has_kernel_for = _C._dispatch_has_kernel_for_dispatch_key
 operators_with_kernel_for = _C._dispatch_get_registrations_for_dispatch_key
 
 
@@ -82,6 +82,15 @@ def has_tangent(tensor: Tensor) -> bool:
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
+def may_have_tangents() -> bool:
+    return forward_ad._current_level >= 0
+
+
+def call_decomposition(operator: OpOverload, *arguments: Any) -> Any:
+    """Runs torch's Python form of the operator."""
+    return torch._decomp.decomposition_table[operator](*arguments)
+
+
 def is_intercepted(tensors: Sequence[Tensor]) -> bool:
     """Whether a dispatch mode, a transform or a subclass would see the operators that are called on these."""
     if _C._len_torch_dispatch_stack() or _C._are_functorch_transforms_active():
@@ -101,10 +110,10 @@ def alike_test(tensors: Sequence[Tensor]) -> Callable[..., bool]:
     return TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
 
 
-def kernel_for_cpu(qualified_name: str) -> Callable[..., Any]:
+def kernel_for_cpu(qualified_name: str, key: str = "CPU") -> Callable[..., Any]:
     """Called past the dispatcher, so that no mode sees it and the arguments may be on any device."""
-    kernel: Any = torch.library.get_kernel(qualified_name, "CPU")
-    return functools.partial(kernel.call_boxed, CPU_KEYS)
+    kernel: Any = torch.library.get_kernel(qualified_name, key)
+    return functools.partial(kernel.call_boxed, _C.DispatchKeySet(_c._parse_dispatch_key(key)))
 
 
 @functools.cache

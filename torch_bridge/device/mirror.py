@@ -66,8 +66,10 @@ class Mirror:
         """The tensor that `host` mirrors or, if it mirrors none, a new one with its values and strides."""
         if id(host) in self._originals:
             return self._originals[id(host)]
-        if host.layout != torch.strided or host.is_quantized or host.is_nested:
-            raise NotImplementedError("ocl has only dense tensors: no sparse, quantized or nested ones")
+        if host.is_mkldnn or host.is_quantized or host.is_nested:
+            raise NotImplementedError("ocl has no quantized or oneDNN tensors, and nested ones must be jagged")
+        if host.layout != torch.strided:
+            return host.to(state.torch_device())
         tensor = tensors.empty_strided(host.shape, host.stride(), host.dtype)
         transfers.from_host(tensor, host)
         return tensors.copy_bits(tensor, host)

@@ -64,14 +64,19 @@ def run_on_cpu(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     _check_devices(op, args, kwargs)
     if op.is_view or not private.runs_on_cpu(op):
         raise NotImplementedError(f"{name} has no kernel for ocl, and the CPU cannot run it instead")
+    with counted(name), private.without_autocast():  # the CPU's casting rules are not meant for device tensors
+        return _run(op, args, kwargs)
+
+
+@contextlib.contextmanager
+def counted(name: str) -> Iterator[None]:
+    """Around work on the CPU in the device's place. It warns or raises, as `config.fallback` says."""
     _announce(name)
     start = time.perf_counter()
-    with private.without_autocast():  # the CPU's casting rules are not meant for device tensors
-        result = _run(op, args, kwargs)
+    yield
     with _lock:
         calls, seconds = _usage.get(name, (0, 0.0))
         _usage[name] = Usage(calls + 1, seconds + time.perf_counter() - start)
-    return result
 
 
 def lending_generator(op: OpOverload, kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -160,6 +165,6 @@ def _announce(name: str) -> None:
 def _user_stack_level() -> int:
     """The `stacklevel`, for the caller, of the nearest line outside torch and this package."""
     frame, level = inspect.currentframe(), 0
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ("torch", "torch_bridge"):
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ("contextlib", "torch", "torch_bridge"):
         frame, level = frame.f_back, level + 1
     return level

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from clgen.ir.expressions import apply, where
 from clgen.kernels.ragged.bags import MODES, BagProblem
+from torch_bridge.compat.sparse import coo
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, aten, composite, operand, planned
 from torch_bridge.operators.indexing.steps import check_index_dtype, gather, scatter, table_along
@@ -65,8 +66,28 @@ def embedding_bag(
 @composite(aten._embedding_bag_backward.default)
 def embedding_bag_backward(gradient: Tensor, indices: Tensor, offsets: Tensor, *arguments: Any) -> Tensor:
     if arguments[6]:
-        raise NotImplementedError(f"{_NAME}: the device has no sparse tensors; use sparse=False")
+        return _sparse_backward(gradient, indices.flatten(), *arguments[:2], *arguments[3:6], *arguments[7:])
     return embedding_bag_dense_backward(gradient, indices, *arguments[:6], *arguments[7:])
+
+
+def _sparse_backward(
+    gradient: Tensor,
+    indices: Tensor,
+    owners: Tensor,
+    sizes: Tensor,
+    row_count: int,
+    scale_grad_by_freq: bool,
+    mode: int,
+    weights: Tensor | None,
+    padding_idx: int = -1,
+) -> Tensor:
+    if scale_grad_by_freq or MODES[mode] == "max":
+        raise RuntimeError(f"{_NAME}: scale_grad_by_freq and mode='max' are not supported with sparse gradients")
+    members = ((owners.flatten() >= 0) & (indices != padding_idx)).nonzero().flatten()
+    bags = owners.flatten()[members]
+    terms = gradient[bags] / sizes[bags, None] if MODES[mode] == "mean" else gradient[bags]
+    terms = terms if weights is None else terms * weights.flatten()[members, None]
+    return coo(indices[members].long().unsqueeze(0), terms, (row_count, gradient.size(1)))
 
 
 @composite(aten._embedding_bag_dense_backward.default)

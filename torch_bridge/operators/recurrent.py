@@ -1,11 +1,15 @@
 """The pointwise part of LSTM and GRU cells, in one launch each way. torch runs the matrix products and the loop."""
 
 import functools
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from clgen.ir.expressions import Expression, apply, constant
+from torch_bridge.compat import library, private
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, aten, composite, planned
 from torch_bridge.operators.pointwise.activations import sigmoid
@@ -129,3 +133,32 @@ def _gru_gradients(plan: Planner, gradient: Tensor, workspace: Tensor) -> tuple[
 def gru_cell_backward(gradient: Tensor, workspace: Tensor, has_bias: bool) -> tuple[Tensor | None, ...]:
     given, recalled, state = _gru_gradients(gradient, workspace)
     return given, recalled, state, *((given.sum(0), recalled.sum(0)) if has_bias else (None, None))
+
+
+def _plain_lstm_cell(x: Tensor, state: Any, of_x: Tensor, of_state: Tensor, *biases: Tensor | None) -> Any:
+    first, second = (*biases, None, None)[:2]
+    admit, forget, candidate, emit = (linear(x, of_x, first) + linear(state[0], of_state, second)).chunk(4, -1)
+    after = forget.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
+    return emit.sigmoid() * after.tanh(), after
+
+
+def _plain_gru_cell(x: Tensor, state: Tensor, of_x: Tensor, of_state: Tensor, *biases: Tensor | None) -> Tensor:
+    first, second = (*biases, None, None)[:2]
+    given, recalled = linear(x, of_x, first).chunk(3, -1), linear(state, of_state, second).chunk(3, -1)
+    candidate = (given[2] + (given[0] + recalled[0]).sigmoid() * recalled[2]).tanh()
+    return candidate + (given[1] + recalled[1]).sigmoid() * (state - candidate)
+
+
+def _unfuse_in_forward_mode(operator: OpOverload, plain: library.Kernel) -> None:
+    """torch has no forward-mode derivatives of the fused cells."""
+
+    def kernel(*arguments: Any) -> Any:
+        return plain(*arguments) if private.may_have_tangents() else private.call_composite(operator, *arguments)
+
+    library.register(operator, kernel, library.AUTOGRAD)
+
+
+_unfuse_in_forward_mode(aten.lstm_cell.default, _plain_lstm_cell)
+_unfuse_in_forward_mode(aten.gru_cell.default, _plain_gru_cell)
+for _layer in (aten.lstm.input, aten.lstm.data, aten.gru.input, aten.gru.data):
+    _unfuse_in_forward_mode(_layer, functools.partial(private.call_decomposition, _layer))

@@ -1,0 +1,136 @@
+"""Sums, element-wise products and masks. Compressed tensors go by way of COO."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_bridge.compat.library import COO
+from torch_bridge.compat.sparse import coo, indices_of, values_of
+from torch_bridge.operators.sparse.registration import sparse
+from torch_bridge.operators.sparse.structure import flat_indices
+
+
+def is_dense(value: Any) -> bool:
+    return not isinstance(value, Tensor) or value.layout is torch.strided
+
+
+def as_coo(tensor: Tensor) -> Tensor:
+    return tensor if tensor.is_sparse else tensor.to_sparse()
+
+
+def in_layout_of(model: Tensor, tensor: Tensor) -> Tensor:
+    return tensor if model.is_sparse else tensor.coalesce().to_sparse(layout=model.layout)
+
+
+def deliver(result: Tensor, out: Tensor) -> Tensor:
+    if not torch.can_cast(result.dtype, out.dtype):
+        raise RuntimeError(f"Can't convert result type {result.dtype} to output {out.dtype}")
+    if is_dense(out):
+        return out.resize_(result.shape).copy_(result.to_dense())
+    if out.layout != result.layout:
+        raise RuntimeError(f"expected an output with layout {result.layout}, but got {out.layout}")
+    return out.zero_().resize_as_sparse_(result).copy_(result)
+
+
+def _check_sizes(name: str, first: Tensor, second: Tensor) -> None:
+    if first.shape != second.shape:
+        raise RuntimeError(
+            f"{name}: expected tensors of one size, but got {list(first.shape)} and {list(second.shape)}"
+        )
+
+
+@sparse("add.Tensor")
+def add(first: Tensor, second: Tensor, *, alpha: Any = 1) -> Tensor:
+    if is_dense(first):
+        return add_(first.to(torch.result_type(first, second), copy=True), second, alpha=alpha)
+    if is_dense(second):
+        if first.is_sparse:
+            raise RuntimeError("add(sparse, dense) is not supported. Use add(dense, sparse) instead.")
+        return add(second * alpha, first)
+    _check_sizes("add", first, second)
+    one, other = as_coo(first), as_coo(second)
+    if one.sparse_dim() != other.sparse_dim():
+        raise RuntimeError(
+            f"add: expected the same density, but got {one.sparse_dim()} and {other.sparse_dim()} sparse dimensions"
+        )
+    values = torch.cat([values_of(one), values_of(other) if alpha == 1 else values_of(other) * alpha])
+    total = coo(torch.cat([indices_of(one), indices_of(other)], 1), values, first.shape)
+    # A running total, such as a momentum, would otherwise grow at every step.
+    return in_layout_of(first, total.coalesce())
+
+
+@sparse("add_.Tensor")
+def add_(first: Tensor, second: Tensor, *, alpha: Any = 1) -> Tensor:
+    if not is_dense(first):
+        return deliver(add(first, second, alpha=alpha), first)
+    _check_sizes("add", first, second)
+    if not torch.can_cast(second.dtype, first.dtype):
+        raise RuntimeError(f"Can't convert result type {second.dtype} to output {first.dtype} in add operation")
+    second = as_coo(second)
+    values = (values_of(second) if alpha == 1 else values_of(second) * alpha).to(first.dtype)
+    if not second.sparse_dim():
+        return first.add_(values.sum(0, dtype=first.dtype))
+    return first.index_put_(tuple(indices_of(second)), values, accumulate=True)
+
+
+@sparse("add.out")
+def add_out(first: Tensor, second: Tensor, *, alpha: Any = 1, out: Tensor) -> Tensor:
+    return add_(first, second, alpha=alpha) if out is first else deliver(add(first, second, alpha=alpha), out)
+
+
+def _values_at(tensor: Tensor, indices: Tensor) -> tuple[Tensor, Tensor | None]:
+    """With, for a sparse tensor, whether it has an entry at each."""
+    if is_dense(tensor):
+        return tensor[tuple(indices)] if len(indices) else tensor.expand(indices.size(1), *tensor.shape), None
+    tensor = as_coo(tensor).coalesce()
+    own, wanted = (flat_indices(each, tensor.shape) for each in (indices_of(tensor), indices))
+    values, places = values_of(tensor), torch.searchsorted(own, wanted)
+    is_there = torch.cat([own, own.new_full((1,), -1)])[places] == wanted
+    return torch.cat([values, values.new_zeros(1, *values.shape[1:])])[places.where(is_there, -1)], is_there
+
+
+@sparse("mul.Tensor")
+def multiply(first: Any, second: Any) -> Tensor:
+    pattern, other = (second, first) if is_dense(first) else (first, second)
+    entries = as_coo(pattern)
+    indices, values = indices_of(entries), values_of(entries)
+    if not isinstance(other, Tensor) or (is_dense(other) and not other.dim()):
+        values = values * other
+    elif is_dense(other):
+        values = values * _values_at(other.expand(pattern.shape), indices)[0]
+    else:
+        _check_sizes("mul", pattern, other)
+        factors, is_there = _values_at(other, indices)
+        indices, values = indices[:, is_there], (values * factors)[is_there]
+    return in_layout_of(pattern, coo(indices.clone(), values, pattern.shape, entries.is_coalesced()))
+
+
+@sparse("mul_.Tensor")
+def multiply_(first: Tensor, second: Any) -> Tensor:
+    return deliver(multiply(first, second), first)
+
+
+@sparse("mul.out")
+def multiply_out(first: Tensor, second: Any, *, out: Tensor) -> Tensor:
+    return deliver(multiply(first, second), out)
+
+
+@sparse("div.Tensor", COO)
+def divide(tensor: Tensor, divisor: Any) -> Tensor:
+    if isinstance(divisor, Tensor) and (divisor.dim() or not is_dense(divisor)):
+        raise RuntimeError("Sparse division requires a scalar or zero-dim dense tensor divisor")
+    return coo(indices_of(tensor).clone(), values_of(tensor) / divisor, tensor.shape, tensor.is_coalesced())
+
+
+@sparse("div_.Tensor", COO)
+def divide_(tensor: Tensor, divisor: Any) -> Tensor:
+    return deliver(divide(tensor, divisor), tensor)
+
+
+@sparse("sparse_mask")
+def sparse_mask(tensor: Tensor, mask: Tensor) -> Tensor:
+    _check_sizes("sparse_mask", tensor, mask)
+    pattern = as_coo(mask)
+    indices = indices_of(pattern).clone()
+    return in_layout_of(mask, coo(indices, _values_at(tensor, indices)[0], mask.shape, pattern.is_coalesced()))
