@@ -115,6 +115,7 @@ class Config:
     cache_directory = _Setting("CLGEN_CACHE_DIR", _parse_path, lambda: platformdirs.user_cache_path("clgen", False))
     visible_devices = _Setting("CLGEN_VISIBLE_DEVICES", _parse_devices, lambda: None)
     builders = _Setting("CLGEN_BUILDERS", _parse_optional_count, lambda: None)
+    emulate_cuda = _Setting("CLGEN_EMULATE_CUDA", _parse_switch, lambda: False)
     explain = _Setting("CLGEN_EXPLAIN", _parse_optional_path, lambda: None)
     fallback = _Setting("CLGEN_FALLBACK", _one_of("warn", "allow", "error"), lambda: "warn")
     matrix_units = _Setting("CLGEN_MATRIX_UNITS", _one_of("all", "mma", "native", "none"), lambda: "all")
@@ -125,6 +126,11 @@ class Config:
     def __init__(self, variables: Mapping[str, str] = os.environ) -> None:
         self._variables = {name: text for name, text in variables.items() if name.startswith("CLGEN_")}
         self._values: dict[str, Any] = {}
+
+    def follow_cuda_visible_devices(self) -> None:
+        """Takes `CUDA_VISIBLE_DEVICES` for `CLGEN_VISIBLE_DEVICES`, unless that chooses devices itself."""
+        if self.visible_devices is None and (text := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+            self._values["visible_devices"] = vars(Config)["visible_devices"]._checked(text, "CUDA_VISIBLE_DEVICES")
 
     def environment(self) -> dict[str, str]:
         """The variables to lay over `os.environ` so that a child process has these settings."""

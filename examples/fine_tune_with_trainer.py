@@ -4,28 +4,17 @@ Needs the `examples` extra. The first run downloads the weights (90 MB) from Hug
 """
 
 import itertools
-import os
 import random
 import tempfile
 
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainerCallback, TrainingArguments
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
 
 import torch_bridge  # noqa: F401  (registers the device "ocl")
-
-os.environ["ACCELERATE_TORCH_DEVICE"] = "ocl"  # Trainer looks only for the devices on its own list
 
 MODEL, STEPS = "sentence-transformers/all-MiniLM-L6-v2", 16
 THINGS = ["The film", "This book", "Our hotel", "The soup", "Her talk", "That concert", "The service", "My trip"]
 VERDICTS = [["awful", "dull", "a waste of time", "disappointing"], ["superb", "a delight", "worth it", "excellent"]]
-
-
-class SeedEachStep(TrainerCallback):
-    """Trainer does not save this device's random state. Seeding by step gives a resumed run the same dropout."""
-
-    def on_step_begin(self, args, state, control, **kwargs):
-        torch.ocl.manual_seed(args.seed + state.global_step)
-
 
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
 reviews = [
@@ -38,10 +27,9 @@ random.Random(0).shuffle(reviews)
 
 def fine_tune(folder: str, checkpoint: str | None = None) -> Trainer:
     torch.manual_seed(0)
-    model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=2, device_map="ocl")
+    model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=2)
     arguments = TrainingArguments(folder, max_steps=STEPS, save_steps=STEPS // 2, learning_rate=2e-4, logging_steps=4)
     trainer = Trainer(model, arguments, train_dataset=reviews[16:], processing_class=tokenizer)
-    trainer.add_callback(SeedEachStep)
     trainer.train(resume_from_checkpoint=checkpoint)
     return trainer
 

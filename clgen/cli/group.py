@@ -11,6 +11,7 @@ from clgen.cli.export import export
 from clgen.cli.import_ import import_
 from clgen.cli.render import render
 from clgen.cli.report import report
+from clgen.cli.run import run
 from clgen.cli.selftest import selftest
 from clgen.cli.show import show
 from clgen.cli.tune import tune
@@ -36,7 +37,7 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 @click.group(
     cls=_Group,
-    commands=[devices, tune, show, selftest, bench, report, render, export, import_],
+    commands=[devices, run, tune, show, selftest, bench, report, render, export, import_],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="clgen-torch")

@@ -212,3 +212,25 @@ def test_training_in_float16_backs_off_and_then_follows_float32(fused):
             reference_optimizer.step()
     assert 3 < taken < 12
     torch.testing.assert_close(model.cpu().state_dict(), reference.state_dict(), rtol=0, atol=2e-3)
+
+
+def test_the_names_of_torch_cuda_amp():
+    from torch.ocl.amp import GradScaler, autocast, custom_bwd, custom_fwd
+
+    class Doubled(torch.autograd.Function):
+        @staticmethod
+        @custom_fwd(cast_inputs=torch.float32)
+        def forward(context, x):
+            return x * 2
+
+        @staticmethod
+        @custom_bwd
+        def backward(context, gradient):
+            return gradient * 2
+
+    weight, scaler = torch.eye(2).to(DEVICE).requires_grad_(), GradScaler(init_scale=4.0)
+    with autocast():
+        result = Doubled.apply(product := weight @ weight)
+    assert (product.dtype, result.dtype) == (torch.float16, torch.float32)
+    scaler.scale(result.sum()).backward()
+    assert weight.grad.tolist() == [[16, 16], [16, 16]] and GradScaler is torch.ocl.amp.GradScaler

@@ -147,7 +147,7 @@ def test_further_names_of_torch_cuda():
     supported = torch.accelerator.get_device_capability()["supported_dtypes"]
     assert torch.bfloat16 in supported and (torch.float64 in supported) == list_devices()[0].has_float64
     own = {"FallbackWarning", "autotune", "custom_op", "enable_profiling", "fallbacks", "get_amp_supported_dtype"}
-    own |= {"profile", "record_workload", "reset_fallbacks"}
+    own |= {"emulate_cuda", "profile", "record_workload", "reset_fallbacks"}
     assert {name for name in torch.ocl.__all__ if not hasattr(torch.cuda, name)} <= own
 
 

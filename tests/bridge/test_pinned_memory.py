@@ -23,7 +23,7 @@ def test_pinning_copies_once_and_keeps_the_layout(front):
     assert not pinned.clone().is_pinned() and not pinned.to("ocl").is_pinned()
 
 
-@natively
+@children.test("python", "threaded")
 def test_factories_pin(front):
     factories = (
         lambda **options: torch.empty(3, 5, **options).fill_(2),
@@ -31,6 +31,7 @@ def test_factories_pin(front):
         lambda **options: torch.zeros(5, dtype=torch.bfloat16, **options),
         lambda **options: torch.ones_like(torch.empty(5), **options),
         lambda **options: torch.full((1 << 20,), 7, **options),
+        lambda **options: torch.empty(2).new_ones(3, **options),
         lambda **options: torch.arange(5, **options),
         lambda **options: torch.tensor([1.5, 2.5], **options),
         lambda **options: torch.rand(5, generator=torch.Generator().manual_seed(0), **options),

@@ -1,4 +1,4 @@
-"""diffusers' layer-wise casting keeps weights in float8, and widens each layer's only while it runs."""
+"""diffusers' ways to save memory: weights that are kept in float8, and models that wait on the CPU."""
 
 import copy
 
@@ -26,3 +26,23 @@ def test_layerwise_casting(storage):
     torch.testing.assert_close(actual.cpu(), reference(*inputs).sample, rtol=1e-4, atol=1e-4)
     assert storage in {weight.dtype for weight in model.parameters()}
     torch.testing.assert_close(model.state_dict(), reference.state_dict(), rtol=0, atol=0, check_device=False)
+
+
+@torch.no_grad()
+def test_a_pipeline_that_is_offloaded_runs_on_the_device(tmp_path):
+    pytest.importorskip("accelerate")
+    torch.manual_seed(0)
+    blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"], "block_out_channels": [8]}
+    model = diffusers.UNet2DModel(8, layers_per_block=1, norm_num_groups=2, **blocks)
+    diffusers.DDIMPipeline(model, diffusers.DDIMScheduler()).save_pretrained(tmp_path)
+    seen = set()
+
+    def draw(pipeline):
+        pipeline.unet.conv_in.register_forward_hook(lambda layer, given, result: seen.add(result.device.type))
+        return pipeline(generator=torch.Generator().manual_seed(0), num_inference_steps=2, output_type="np").images
+
+    (offloaded := diffusers.DDIMPipeline.from_pretrained(tmp_path)).enable_model_cpu_offload()
+    results = draw(offloaded), draw(diffusers.DDIMPipeline.from_pretrained(tmp_path, device_map="ocl"))
+    assert seen == {"ocl"}
+    expected = draw(diffusers.DDIMPipeline.from_pretrained(tmp_path))
+    torch.testing.assert_close(results, (expected, expected), rtol=0, atol=1e-3)

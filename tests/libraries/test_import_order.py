@@ -8,8 +8,12 @@ from tests.bridge.device_helpers import run_program
 
 pytestmark = pytest.mark.sweep
 
-PACKAGES = {"bitsandbytes", "optimum", "safetensors", "torchao", "transformers"}
-THEIRS = "import bitsandbytes, optimum.quanto, safetensors, torchao.quantization, transformers.modeling_utils"
+MODULES = """
+    accelerate bitsandbytes diffusers.models.modeling_utils lightning optimum.quanto safetensors sentence_transformers
+    torchao.quantization transformers.pipelines transformers.trainer
+""".split()  # noqa: SIM905
+PACKAGES = {name.partition(".")[0] for name in MODULES}
+THEIRS = f"import {', '.join(MODULES)}"
 OURS = "import torch_bridge"
 
 
@@ -28,4 +32,8 @@ def test_each_is_adapted_in_either_order(first, second):
         model = transformers.PreTrainedModel
         for function in (transformers.GenerationMixin._valid_auto_compile_criteria, model.set_use_kernels):
             assert "torch_bridge" in function.__code__.co_filename
+        assert transformers.TrainingArguments(bf16=True).device.type == "ocl"
+        assert lightning.Fabric().device.type == lightning.Trainer(logger=False).strategy.root_device.type == "ocl"
+        assert sentence_transformers.util.get_device_name() == "ocl:0"
+        assert diffusers.utils.torch_utils.get_device() == "ocl"
     """)

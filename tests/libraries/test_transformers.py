@@ -84,3 +84,49 @@ def test_a_model_in_torchaos_4_bits_compiles_too(model, graphs, tmp_path):
     assert type(loaded.model.layers[0].mlp.up_proj.weight).__name__ == "Int4Tensor"
     assert generate(loaded, cache_implementation="static") == generate(loaded)
     assert len(graphs) == 1
+
+
+@pytest.mark.parametrize("device_map", ["auto", 0, {"": "ocl:0"}], ids=str)
+def test_every_form_of_a_device_map(model, device_map, tmp_path):
+    pytest.importorskip("accelerate")
+    model.save_pretrained(tmp_path)
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, device_map=device_map)
+    assert loaded.device.type == "ocl" and generate(loaded) == generate(model)
+
+
+@pytest.mark.parametrize("cache", ["offloaded", "offloaded_static"])
+def test_an_offloaded_cache(model, cache):
+    model.config.num_hidden_layers = 3
+    model = type(model)(model.config).eval()
+    expected = generate(model)
+    assert generate(model.to("ocl"), cache_implementation=cache, disable_compile=True) == expected
+
+
+@pytest.fixture
+def encoder(tmp_path):
+    """The folder of a tiny BERT."""
+    torch.manual_seed(0)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "small", "card", "runs", "it"]
+    transformers.BertTokenizer(vocab={word: at for at, word in enumerate(words)}).save_pretrained(tmp_path)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2, "num_hidden_layers": 1}
+    config = transformers.BertConfig(vocab_size=len(words), initializer_range=0.5, **sizes)
+    transformers.BertForSequenceClassification(config).save_pretrained(tmp_path)
+    return str(tmp_path)
+
+
+TEXTS = ["a small card", "it runs"]
+
+
+@pytest.mark.parametrize("options", [{}, {"device": 0}, {"device": "ocl"}, {"device_map": "auto"}], ids=str)
+def test_a_pipeline_chooses_the_device(encoder, options):
+    pytest.importorskip("accelerate")
+    ours, theirs = (transformers.pipeline("text-classification", encoder, **it) for it in (options, {"device": -1}))
+    assert (ours.model.device.type, ours.device.type, theirs.model.device.type) == ("ocl", "ocl", "cpu")
+    assert [each["score"] for each in ours(TEXTS)] == pytest.approx([each["score"] for each in theirs(TEXTS)], 1e-4)
+
+
+def test_a_sentence_transformer_chooses_the_device(encoder):
+    kind = pytest.importorskip("sentence_transformers").SentenceTransformer
+    ours, theirs = kind(encoder), kind(encoder, device="cpu")
+    assert (ours.device.type, theirs.device.type) == ("ocl", "cpu")
+    torch.testing.assert_close(ours.encode(TEXTS), theirs.encode(TEXTS), rtol=1e-4, atol=1e-4)

@@ -1,4 +1,4 @@
-"""`torch.Generator("ocl")` gives the device's generator.
+"""`torch.Generator("ocl")` gives the device's generator on the Python front, as does "cuda" where that is emulated.
 
 torch asks the accelerator's C++ hooks for one, and raises when they are written in Python. The class itself is
 immutable, so the call is caught in its metaclass.
@@ -11,15 +11,17 @@ import torch
 
 from torch_bridge.compat.stand_in import stand_in
 from torch_bridge.device import generators, state
+from torch_bridge.device.aliases import translated
+from torch_bridge.native.library import front
 
 _Original = torch._C.Generator
 
 
 def _construct(cls: type, *args: Any, **kwargs: Any) -> Any:
     if cls is _Original and len(args) + len(kwargs) == 1:
-        device = args[0] if args else kwargs.get("device")
+        device = translated(args[0] if args else kwargs.get("device"))
         if isinstance(device, str | int | torch.device) and torch.device(device).type == state.DEVICE_TYPE:
-            return generators.Generator(device)
+            return type.__call__(cls, device) if front else generators.Generator(device)
     return type.__call__(cls, *args, **kwargs)
 
 
@@ -30,6 +32,7 @@ def stand_in_class() -> type:
     return made
 
 
+@functools.cache
 def install() -> None:
     metaclass: Any = type(_Original)
     if metaclass is not type and metaclass.__call__ is type.__call__:

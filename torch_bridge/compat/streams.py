@@ -9,6 +9,7 @@ import torch
 
 from torch_bridge.compat.stand_in import stand_in
 from torch_bridge.device import state
+from torch_bridge.device.aliases import translating
 from torch_bridge.ocl import streams
 
 _Stream, _Event = torch.Stream, torch.Event
@@ -33,6 +34,6 @@ def _event(device: Any = None, **options: Any) -> Any:
 
 
 def install() -> None:
-    classes = {"Stream": stand_in(_Stream, _stream), "Event": stand_in(_Event, _event)}
+    classes = {"Stream": stand_in(_Stream, translating(_stream)), "Event": stand_in(_Event, translating(_event))}
     for module in (torch, torch._C):  # compiled code makes its own through the private names
         vars(module).update(classes)

@@ -1,17 +1,22 @@
-"""transformers goes by fixed lists of devices, both when it loads a model and when it decides to compile one."""
+"""transformers goes by fixed lists of devices: to load, compile and train a model, in pipelines, and in its caches."""
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
 
 from torch_bridge.device import state
-from torch_bridge.integrations.disguise import Disguised
+from torch_bridge.device.aliases import is_ours, translated
+from torch_bridge.integrations.disguise import Disguised, with_globals
+from torch_bridge.integrations.loading import without_warm_up
+from torch_bridge.ocl import devices, random, streams
 
-_DECISION = "_valid_auto_compile_criteria"
+_DECISION, _SETUP = "_valid_auto_compile_criteria", "_setup_devices"
+_SAVE, _LOAD = "_save_rng_state", "_load_rng_state"
 
 
 def adapt_generation(generation: ModuleType) -> None:
@@ -31,12 +36,7 @@ def adapt_loading(modeling: ModuleType) -> None:
     if original := getattr(modeling.PreTrainedModel, "set_use_kernels", None):
         modeling.PreTrainedModel.set_use_kernels = _without_hub_kernels(original)
     if original := getattr(modeling, "caching_allocator_warmup", None):
-        vars(modeling)["caching_allocator_warmup"] = _without_warm_up(original)
-
-
-def _is_ours(place: Any) -> bool:
-    """A device map also has "disk", and bare indices, which mean the accelerator."""
-    return isinstance(place, int) or str(place).partition(":")[0] == state.DEVICE_TYPE
+        vars(modeling)["caching_allocator_warmup"] = without_warm_up(original)
 
 
 def _without_hub_kernels(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,18 +48,82 @@ def _without_hub_kernels(original: Callable[..., Any]) -> Callable[..., Any]:
         given = signature.bind(model, use_kernels, *arguments, **keywords).arguments
         if use_kernels and given.get("kernel_config") is None:  # a user's own kernels are not dropped in silence
             places = {*(given.get("device_map") or {}).values(), *(each.device for each in model.parameters())}
-            use_kernels = not any(map(_is_ours, places))
+            use_kernels = not any(map(is_ours, places))
         return original(model, use_kernels, *arguments, **keywords)
 
     return set_use_kernels
 
 
-def _without_warm_up(original: Callable[..., Any]) -> Callable[..., Any]:
-    """It allocates the whole model in one piece, which many drivers refuse, and our pool could not cut up."""
+def adapt_caches(caches: ModuleType) -> None:
+    """An offloaded cache asks `torch.cuda` for the stream of its keys' device."""
+    original = caches.Cache.update
+    on_device = with_globals(original, torch=Disguised(torch, cuda=streams))
 
     @functools.wraps(original)
-    def warm_up(model: Any, device_map: Mapping[str, Any], *arguments: Any, **keywords: Any) -> Any:
-        elsewhere = {name: place for name, place in device_map.items() if not _is_ours(place)}
-        return original(model, elsewhere, *arguments, **keywords)
+    def update(self: Any, key_states: torch.Tensor, *arguments: Any, **keywords: Any) -> Any:
+        is_offloaded = self.offloading and key_states.device.type == state.DEVICE_TYPE
+        return (on_device if is_offloaded else original)(self, key_states, *arguments, **keywords)
 
-    return warm_up
+    caches.Cache.update = update
+
+
+def adapt_pipelines(pipelines: ModuleType) -> None:
+    """An index, or no device at all, means the accelerator."""
+    original = pipelines.Pipeline.__init__
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    def init(self: Any, *arguments: Any, **keywords: Any) -> None:
+        call = signature.bind(self, *arguments, **keywords)
+        device, mapped = call.arguments.get("device"), getattr(call.arguments["model"], "hf_device_map", None)
+        if mapped is None and (device is None or is_ours(device)) and devices.is_available():
+            call.arguments["device"] = _with_index(device)
+        original(*call.args, **call.kwargs)
+        if mapped and is_ours(first := next(iter(mapped.values()))):
+            self.device = _with_index(first)
+
+    pipelines.Pipeline.__init__ = init
+
+
+def _with_index(device: Any) -> torch.device:
+    return torch.device(state.DEVICE_TYPE, state.index_of(translated(device)))
+
+
+def adapt_training_arguments(training: ModuleType) -> None:
+    """The batches must go where Accelerate puts the model."""
+    setup = vars(training.TrainingArguments)[_SETUP]
+    original, has_bfloat16 = setup.func, training.is_torch_bf16_gpu_available
+
+    @functools.wraps(original)
+    def choose_device(self: Any) -> Any:
+        device = original(self)
+        if not (self.distributed_state and is_ours(self.distributed_state.device)):
+            return device
+        vars(self)["_n_gpu"] = 1
+        return _with_index(self.distributed_state.device)
+
+    setup.func = choose_device
+    vars(training)["is_torch_bf16_gpu_available"] = lambda: devices.is_available() or has_bfloat16()
+
+
+def adapt_trainer(training: ModuleType) -> None:
+    """A checkpoint gets the device's random state too, so that a resumed run draws the same dropout."""
+    save, load = getattr(training.Trainer, _SAVE), getattr(training.Trainer, _LOAD)
+
+    def path_in(folder: str, trainer: Any) -> Path:
+        return Path(folder, f"rng_state_{state.DEVICE_TYPE}_{trainer.args.process_index}.pth")
+
+    @functools.wraps(save)
+    def save_state(self: Any, output_dir: str) -> None:
+        save(self, output_dir)
+        if is_ours(self.args.device):
+            torch.save(random.get_rng_state(), path_in(output_dir, self))
+
+    @functools.wraps(load)
+    def load_state(self: Any, checkpoint: str | None) -> None:
+        load(self, checkpoint)
+        if checkpoint is not None and is_ours(self.args.device) and (path := path_in(checkpoint, self)).is_file():
+            random.set_rng_state(torch.load(path, weights_only=True))
+
+    setattr(training.Trainer, _SAVE, save_state)
+    setattr(training.Trainer, _LOAD, load_state)

@@ -6,6 +6,8 @@ from clgen.runtime.driver import forking
 from torch_bridge.compat import guard
 from torch_bridge.custom_kernels import custom_op
 from torch_bridge.dispatch.fallback import FallbackWarning, fallbacks, reset_fallbacks
+from torch_bridge.emulation import emulate_cuda
+from torch_bridge.ocl import amp
 from torch_bridge.ocl.devices import (
     current_device,
     device,
@@ -15,6 +17,7 @@ from torch_bridge.ocl.devices import (
     get_device_properties,
     init,
     is_available,
+    is_bf16_supported,
     is_initialized,
     set_device,
     synchronize,
@@ -60,6 +63,7 @@ __all__ = [
     "Event",
     "FallbackWarning",
     "Stream",
+    "amp",
     "autotune",
     "current_device",
     "current_stream",
@@ -69,6 +73,7 @@ __all__ = [
     "device_count",
     "device_of",
     "empty_cache",
+    "emulate_cuda",
     "enable_profiling",
     "fallbacks",
     "get_amp_supported_dtype",
@@ -119,8 +124,3 @@ def _lazy_init() -> None:
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
     return [torch.float16, torch.bfloat16]
-
-
-def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """bfloat16 works on every device, but is computed in float32."""
-    return including_emulation

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterator
 
 import torch
@@ -40,6 +41,17 @@ def init() -> None:
 
 def device_count() -> int:
     return len(list_devices())
+
+
+def peer_count() -> int:
+    """How many of the first devices are of one kind, so that a job for "all GPUs" takes in no CPU runtime."""
+    kinds = [(info.type, info.platform) for info in list_devices()]
+    return len(list(itertools.takewhile(lambda kind: kind == kinds[0], kinds)))
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """bfloat16 works on every device, but is computed in float32."""
+    return including_emulation
 
 
 def get_device_properties(device: DeviceLike = None) -> DeviceProperties:

@@ -24,28 +24,32 @@ _UNWATCHED = "(another thread)"
 Traced = TracedLaunch | TracedTransfer
 
 
+class Notes:
+    def __init__(self) -> None:
+        self.left: dict[str, tuple[float, Sequence[Traced]]] = {}  # by name: when each was left, and what it is about
+        self._numbers = itertools.count()
+
+    def leave(self, done: Sequence[Traced]) -> None:
+        name = f"{_NOTE}{next(self._numbers)}"
+        with private.record_function(name):
+            self.left[name] = time.perf_counter_ns() / 1000, done
+
+
 @contextlib.contextmanager
 def collect(device: Device, on_device: list[DeviceActivity], on_host: list[HostActivity]) -> Iterator[None]:
     """Fills the two lists when the block ends, even by an exception."""
     if private.is_profiling():
         raise RuntimeError("torch.ocl.profile cannot start while another profile or torch.profiler is running")
-    notes: dict[str, tuple[float, Sequence[Traced]]] = {}
-    numbers = itertools.count()
-
-    def leave_note(done: Sequence[Traced]) -> None:
-        name = f"{_NOTE}{next(numbers)}"
-        with private.record_function(name):
-            notes[name] = time.perf_counter_ns() / 1000, done
-
+    notes = Notes()
     recorder = torch.autograd.profiler.profile(use_kineto=True)
     recorder.__enter__()
     try:
-        leave_note(())
-        with device.queue.listen(leave_note):
+        notes.leave(())
+        with device.queue.listen(notes.leave):
             yield
     finally:
         recorder.__exit__(None, None, None)
-        _join(recorder.function_events, notes, on_device, on_host)
+        _join(recorder.function_events, notes.left, on_device, on_host)
 
 
 def _join(

@@ -39,11 +39,23 @@ class Pool {
 
   void free(uint64_t address) {
     if (is_forked) return;  // the lock's holder may be a thread that the child does not have
+    report(address, -1);
     std::lock_guard lock(mutex_);
     FreeList& home = *blocks_[address >> OFFSET_BITS].home;
     books_.allocated -= home.size;
     home.last_used = books_.created;
     home.addresses.push_back(address);
+  }
+
+  // Tells torch's profiler of a buffer that has been taken, or with a sign of -1 is about to come back.
+  void report(uint64_t address, int64_t sign) {
+    if (!c10::memoryProfilingEnabled()) return;
+    std::unique_lock lock(mutex_);
+    const int64_t change = sign * blocks_[address >> OFFSET_BITS].home->size, reserved = books_.reserved;
+    const int64_t allocated = books_.allocated + std::min<int64_t>(change, 0);
+    lock.unlock();
+    c10::reportMemoryUsageToProfiler(reinterpret_cast<void*>(address), change, allocated, reserved,
+                                     {DEVICE, current_index});
   }
 
   // Gives the record its places. Returns the position of an address that a kernel cannot be given, or -1.
@@ -223,6 +235,7 @@ inline c10::DataPtr allocate(size_t bytes) {
   if (!bytes) return unowned(0);
   if (next_phantom) return unowned(next_phantom++ << OFFSET_BITS);
   void* const address = reinterpret_cast<void*>(pool.allocate(static_cast<int64_t>(bytes)));
+  pool.report(reinterpret_cast<uint64_t>(address), 1);
   return {address, address, [](void* freed) { pool.free(reinterpret_cast<uint64_t>(freed)); }, current_device()};
 }
 
