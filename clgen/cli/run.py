@@ -33,7 +33,7 @@ def run(is_module: bool, program: str, arguments: tuple[str, ...]) -> None:
 def _start_of(program: str, is_module: bool) -> list[str]:
     if is_module:
         return [sys.executable, "-m", program]
-    if os.path.exists(program):
+    if os.path.isfile(program) or os.path.isfile(os.path.join(program, "__main__.py")):
         return [sys.executable, program]
     # This environment's commands come first, whether or not it is activated.
     if found := shutil.which(program, path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])):

@@ -158,4 +158,9 @@ def test_an_operator_with_no_kernel_falls_back_as_dense_ones_do(monkeypatch):
     monkeypatch.setattr(config, "fallback", "allow")
     same(lambda x: torch.sparse.softmax(x, 1), uncoalesced())
     same(torch.mm, uncoalesced(), uncoalesced().t())
+
+    def gradient(sparse, dense):
+        return torch.autograd.grad(torch.sparse.mm(sparse, dense.requires_grad_(), "amax").sum(), dense)[0]
+
+    same(gradient, matrix(torch.sparse_csr), randn(7, 3))
     torch.ocl.reset_fallbacks()

@@ -60,6 +60,12 @@ def test_a_program_that_cannot_start_is_refused(arguments, variables, message):
     assert result.exit_code and message in result.stderr
 
 
+def test_a_folder_does_not_hide_the_command_of_its_name(tmp_path):
+    (tmp_path / "pytest").mkdir()
+    command = [sys.executable, "-m", "clgen", "run", "pytest", "--version"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True, stderr=subprocess.STDOUT).startswith("pytest ")
+
+
 def test_cudas_choice_of_devices_stands_unless_there_is_ours(monkeypatch):
     def chosen(theirs, **ours):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", theirs)

@@ -22,6 +22,7 @@ class Expected(NamedTuple):
 _COMPUTING = "values gradients noncontiguous out"
 
 EXPECTED = [
+    Expected(Status.FALLBACK, "Sparse products with a `reduce` have no kernel.", "sparse.mm.reduce"),
     Expected(Status.REFUSED, "complex32 can be stored and copied, but not computed with.", "chalf", _COMPUTING),
     Expected(Status.REFUSED, "The result would be complex32.", "complex", _COMPUTING, "float16"),
     Expected(

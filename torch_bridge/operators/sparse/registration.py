@@ -40,7 +40,7 @@ def run_on_cpu(operator: Any, /, *arguments: Any, **keywords: Any) -> Any:
         originals = {}
 
         def download(tensor: Tensor) -> Tensor:
-            copy = tensor.cpu()
+            copy = tensor.detach().cpu().requires_grad_(tensor.requires_grad)  # a kernel may save more for a gradient
             originals[id(copy)] = tensor
             return copy
 
