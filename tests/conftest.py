@@ -1,3 +1,4 @@
+import importlib
 import os
 import tempfile
 
@@ -12,6 +13,8 @@ os.environ["CLGEN_CACHE_DIR"] = os.environ["CLGEN_TEST_CACHE_DIR"]
 os.environ["CLGEN_FALLBACK"] = "error"
 os.environ.pop("CLGEN_RECORD", None)
 os.environ.pop("CLGEN_TUNE", None)
+if "TEST_MODEST" in os.environ:
+    importlib.import_module("tests.portability.modest").impose(os.environ["TEST_MODEST"].split(","))
 
 
 def pytest_addoption(parser):

@@ -10,7 +10,7 @@ import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from . import schema
@@ -126,7 +126,7 @@ class Storage:
         return os.access(self.path, os.W_OK) and os.access(os.path.dirname(os.path.realpath(self.path)), os.W_OK)
 
     def _connect(self, options: str) -> sqlite3.Connection:
-        return _connect(f"{self.path.as_uri()}?{options}")
+        return _connect(f"{uri_of(self.path)}?{options}")
 
     def _open_for_reading(self) -> sqlite3.Connection | None:
         if not self.path.exists():
@@ -173,6 +173,12 @@ class Storage:
         _INHERITED.append(self._connection)
         self._connection = self._writer = None
         self._lock = threading.RLock()
+
+
+def uri_of(path: PurePath) -> str:
+    """SQLite refuses a host, so the server of a UNC path becomes part of the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
 def _connect(uri: str) -> sqlite3.Connection:

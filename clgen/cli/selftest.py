@@ -14,6 +14,7 @@ from clgen.cli.progress import HEARTBEAT_SECONDS
 from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.space import Settings, spelled
 from clgen.runtime.driver.discovery import find_device
+from clgen.selftest.with_torch import check_torch
 
 MOST_ROWS = 12
 PACKAGES = ("clgen-torch", "pyopencl", "numpy")
@@ -64,14 +65,15 @@ def selftest(
             output.print_line(f"[{results.seconds:4.0f} s] {counts}", stderr=True)
 
     results = checks.run(cases, info, budget, settings=settings, progress=show_progress)
-    report = _as_json(info, results)
+    is_whole = not (name or kernels or dtype or results.was_interrupted)
+    report = _as_json(info, results) | {"torch": check_torch(device) if is_whole else {}}
     if as_json:
         output.print_json(report)
     else:
         for line in _lines(report):
             output.print_line(line)
-    if results.failures or results.was_interrupted:
-        raise SystemExit(1 if results.failures else output.INTERRUPTED)
+    if _failure_count(report) or results.was_interrupted:
+        raise SystemExit(1 if _failure_count(report) else output.INTERRUPTED)
     if not results.passed:
         raise click.ClickException("no case could be checked")
 
@@ -133,7 +135,20 @@ def _lines(report: dict[str, Any]) -> list[str]:
         lines += ["", f"More failures, which --json lists: {', '.join(f'{n} in {name}' for name, n in more.items())}"]
     lines.append("")
     lines += [f"Skipped {row['case']}: {textwrap.shorten(row['reason'], 200)}" for row in skipped[:MOST_ROWS]]
-    lines += [f"Not reached: {name} in {', '.join(names)}" for name, names in report["dtypes_not_reached"].items()]
-    counts = f"{report['passed']} passed, {len(failures)} failed, {len(skipped)} skipped in {report['seconds']:.0f} s."
-    rest = f" {report['not_reached']} cases were not reached; --budget inf runs them all."
-    return [*lines, counts + (rest if report["not_reached"] else "")]
+    for name, fault in report["torch"].items():
+        lines.append(f"torch: {name.replace('_', ' ')}: {textwrap.shorten(fault, 400) or 'passed'}")
+    return [*lines, _verdict(report)]
+
+
+def _failure_count(report: dict[str, Any]) -> int:
+    return len(report["failures"]) + sum(map(bool, report["torch"].values()))
+
+
+def _verdict(report: dict[str, Any]) -> str:
+    failed, left, total = _failure_count(report), report["not_reached"], sum(it["cases"] for it in report["stages"])
+    word = "FAILED" if failed else "Nothing was checked" if not report["passed"] else "Passed" + " in part" * bool(left)
+    counts = (
+        f"{report['passed']} passed, {failed} failed, {len(report['skipped'])} skipped in {report['seconds']:.0f} s"
+    )
+    covered = f"That covers {total - left} of {total} cases ({100 * (total - left) // max(total, 1)}%)"
+    return f"{word}: {counts}. {covered}{'; --budget inf runs them all' * bool(left)}."

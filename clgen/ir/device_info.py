@@ -14,7 +14,7 @@ class DeviceInfo:
     platform: str = ""
     driver: str = ""
     architecture: str = ""  # devices that share one run well on the same settings; "" when unknown
-    compute_units: int = 16
+    compute_units: int = 16  # each holds whole work-groups: NVIDIA's multiprocessors, Intel's Xe-cores
     max_group_size: int = 256  # along the first axis, which is the only one that groups extend in
     local_memory: int = 32768
     global_memory: int = 2**32
@@ -26,6 +26,8 @@ class DeviceInfo:
     matrix_unit: str = ""  # its key in `kernels.matrix_units.UNITS`, if the device has one that is to be used
     splits_float32: bool = True  # whether float32 products may run on them, at float32's precision
     cuts_long_loops: bool = False  # whether a work-item's loops end, silently, after a number of iterations
+    has_watchdog: bool = False  # whether the system resets it when one submission runs for long
+    shares_memory: bool = False  # with the host
     sub_groups: str = ""  # the vendor whose shuffles it has, if they are to be used
 
     def portable(self) -> "DeviceInfo":

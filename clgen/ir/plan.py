@@ -63,6 +63,7 @@ class Launch:
     arguments: tuple[Argument, ...]
     groups: tuple[int, ...]
     group_size: int
+    milliseconds: int = 0  # that it may take at worst, where a watchdog counts them
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def amd_unit(chip: str) -> str:
 def _nvidia(capability: int, compute_units: int) -> DeviceInfo:
     name, unit = f"sm_{capability}", nvidia_unit(capability)
     card = replace(_CARD, name=name, vendor="nvidia", architecture=f"nvidia-{name}", local_memory=49152)
-    return replace(card, compute_units=compute_units, matrix_unit=unit, sub_groups=card.vendor)
+    return replace(card, parameter_bytes=4096, compute_units=compute_units, matrix_unit=unit, sub_groups=card.vendor)
 
 
 def _amd(chip: str, compute_units: int) -> DeviceInfo:
@@ -35,8 +35,9 @@ def _amd(chip: str, compute_units: int) -> DeviceInfo:
     return replace(card, compute_units=compute_units, matrix_unit=amd_unit(chip), sub_groups=card.vendor)
 
 
-def _intel(chip: str, compute_units: int, unit: str) -> DeviceInfo:
-    card = replace(_CARD, name=chip, vendor="intel", has_float64=chip != "acm-g10")
+def _intel(chip: str, architecture: str, compute_units: int, unit: str) -> DeviceInfo:
+    card = replace(_CARD, name=chip, vendor="intel", architecture=f"intel-{architecture}", parameter_bytes=2048)
+    card = replace(card, has_float64=architecture not in ("xe-lp", "xe-hpg"))
     return replace(card, compute_units=compute_units, matrix_unit=unit, sub_groups=card.vendor)
 
 
@@ -44,8 +45,9 @@ _CARDS = (
     *map(_nvidia, (75, 80, 86, 89, 90, 100, 120), (40, 108, 28, 24, 132, 148, 30)),
     *map(_amd, ("gfx900", "gfx906", "gfx90a", "gfx942"), (56, 60, 104, 304)),
     *map(_amd, ("gfx1030", "gfx1100", "gfx1151", "gfx1201"), (36, 48, 20, 32)),
-    _intel("acm-g10", 512, "dpas8"),
-    _intel("bmg-g21", 160, "dpas16"),
-    _intel("pvc", 448, "dpas16"),
+    _intel("tgllp", "xe-lp", 6, ""),
+    _intel("acm-g10", "xe-hpg", 32, "dpas8"),
+    _intel("bmg-g21", "xe2", 20, "dpas16"),
+    _intel("pvc", "xe-hpc", 56, "dpas16"),
 )
 TARGETS = {card.name: card for card in _CARDS}

@@ -25,7 +25,7 @@ NARROW_INDEX_LIMIT = 2**31 - 2**24
 _FLOAT64 = re.compile(r"\bdouble\d*\b")
 _GENERIC_RANK = 4
 _pack = opaque(DType.pack)
-PARAMETER_BYTES = 4096  # OpenCL promises 1024; drivers for GPUs give at least this
+PARAMETER_BYTES = 4096  # the most that is used, whatever a device allows
 
 
 class KernelBuilder:
@@ -127,8 +127,10 @@ class KernelBuilder:
         uses_float64 = any(_FLOAT64.search(code) for code in (body, *functions, *declarations))
         if uses_float64 and not self.device.has_float64:
             raise UnsupportedError(f"{self.device.name} has no float64 (cl_khr_fp64); use float32 or complex64")
-        if parameter_bytes(argument for _, argument in self._parameters.values()) > PARAMETER_BYTES:
-            raise DeviceLimitError(f"{self.name} has too many operands for {PARAMETER_BYTES} bytes of parameters")
+        if parameter_bytes(argument for _, argument in self._parameters.values()) > (
+            limit := parameter_limit(self.device)
+        ):
+            raise DeviceLimitError(f"{self.name} has too many operands for {limit} bytes of parameters")
         text = rendering.render(
             "kernel.mako",
             name=self.name,
@@ -158,6 +160,11 @@ class KernelBuilder:
         declared = self._parameters.setdefault(name, (declaration, argument))
         assert declared == (declaration, argument), f"{self.name} declares {name} in two ways"
         return name
+
+
+def parameter_limit(device: DeviceInfo) -> int:
+    """A CPU runtime passes them in memory, and takes more than the 1,024 bytes that PoCL reports."""
+    return PARAMETER_BYTES if device.is_cpu else min(device.parameter_bytes, PARAMETER_BYTES)
 
 
 def parameter_bytes(arguments: Iterable[Argument]) -> int:

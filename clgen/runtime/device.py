@@ -13,7 +13,7 @@ import pyopencl as cl
 from clgen.errors import ClgenError, NoDeviceError, ProblemError
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
-from clgen.runtime.driver import forking
+from clgen.runtime.driver import errors, forking, quirks
 from clgen.runtime.driver.builder import Builder
 from clgen.runtime.driver.discovery import find_device
 from clgen.runtime.executable import Executable
@@ -38,6 +38,8 @@ class Device:
             queue = cl.CommandQueue(self.context)
         except cl.Error as error:
             raise NoDeviceError(f"Device {info.index}, {info.name}, could not be opened: {error}") from None
+        if quirks.reports_exhaustion_late(info):
+            errors.exhaustion_codes.add(cl.status_code.OUT_OF_RESOURCES)
         self.builder = Builder(self.context, handle, info)
         self.memory, self.queue = self._open(queue)
         self.allocate = self.memory.allocate

@@ -89,6 +89,8 @@ class Memory(ABC):
         self.empty_buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, GRANULE)
         self.limit = info.global_memory  # on the bytes reserved
         self.largest = min(info.max_buffer, OFFSET_MASK)
+        # What the pool keeps of memory that the host shares is lost to every other program.
+        self.shared_room = info.global_memory // 2 if info.shares_memory else 0
         self.reclaimers: list[Callable[[], None]] = []  # free what others hold on the device for this process
 
     @abstractmethod
@@ -285,7 +287,10 @@ class MemoryPool(Memory):
         if homes:
             home = homes[0]
             peak = max(self._earlier_peak, books.peak_allocated, books.allocated + home.size)
-            self._shrink_cache(max(CACHE_PER_PEAK * peak, CACHE_FLOOR))
+            room = CACHE_PER_PEAK * peak
+            if self.shared_room:
+                room = min(room, self.shared_room) - books.allocated - home.size
+            self._shrink_cache(max(room, CACHE_FLOOR))
             if (self._has_outgrown(home.size) and self._create(homes[-2])) or self._create(home):
                 return
             books.retries += 1

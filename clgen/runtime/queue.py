@@ -277,7 +277,7 @@ class Queue:
             if code := _enqueue_kernel(*bound.enqueue_arguments):
                 self._drop(first)
                 raise self._refusal(code, command, bound)
-            self._until_flush -= 1
+            self._until_flush -= 1 + bound.launch.milliseconds  # a watchdog times all that is submitted together
             if self._until_flush <= _OVERDUE:
                 self._flush()
 

@@ -18,6 +18,7 @@ from clgen.runtime import Device, Executable
 from clgen.selection.keys import device_key, neighbour_key, problem_key
 from clgen.selection.matrix_trial import passes_trial
 from clgen.selection.shape_classes import ByShapeClass
+from clgen.selection.slicing import sliced
 from tuning_db import Database, Snapshot
 
 DRAWN_SUBSTITUTES = 4
@@ -74,8 +75,8 @@ class Selection:
         """With their origin."""
         return next(self._suggestions(), None) or (self._trusted_default(self._info), "default")
 
-    def plan(self, settings: Settings) -> Plan:
-        return self._answers.plan(settings, self._info)
+    def plan(self, settings: Settings, limits: DeviceInfo | None = None) -> Plan:
+        return sliced(self._answers.plan(settings, limits or self._info), self._problem, self._info)
 
     def choose(self, device: Device) -> Choice:
         for settings, origin in self._suggestions():
@@ -91,7 +92,7 @@ class Selection:
             settings = self._trusted_default(limits)
             try:
                 # Helper kernels take their group size from the limits.
-                return self.build(device, settings, "default", self._answers.plan(settings, limits))
+                return self.build(device, settings, "default", self.plan(settings, limits))
             except (BuildError, DeviceLimitError) as error:
                 if uses_matrix_units(settings):
                     limits = limits.portable()

@@ -57,6 +57,21 @@ def test_atomics_under_contention_leave_the_neighbours_alone(device, dtype, redu
     check(device, replace(problem, table=replace(problem.table, aligned=False)), using("parallel"))
 
 
+@pytest.mark.parametrize("dtype", [dtypes.float32, dtypes.int32], ids=str)
+def test_a_crowded_table_is_summed_in_local_memory(device, dtype):
+    crowded = rows(dtype, 5, 20_000, width=3)
+    assert crowded.default(DeviceInfo())["algorithm"] == "local"
+    assert rows(dtype, 20_000, 20_000).default(DeviceInfo())["algorithm"] == "parallel"
+    check(device, crowded, using("local"))
+
+
+@pytest.mark.parametrize("algorithm", ["parallel", "local"])
+def test_a_sum_by_exchange_keeps_zeros_signs_and_nan(device, algorithm):
+    table, source = [-0.0, -0.0, 1, 0, 0, -0.0], [-0.0, 0.0, np.nan, np.inf, 0.5]
+    result = scattered(device, rows(dtypes.float32, 6, 4000), table, [*range(5)] * 800, source * 800, using(algorithm))
+    assert repr(result) == "[-0.0, 0.0, nan, inf, 400.0, -0.0]"
+
+
 def test_a_64_bit_sum_carries_between_its_halves(device):
     source = [2**32 - 1, -1, 2**40 + 5, -(2**33)] * 500
     result = scattered(device, rows(dtypes.int64, 2, 2000), [1, 0], [0, 1] * 1000, source, using("parallel"))

@@ -1,6 +1,7 @@
 """The self-test finds planted faults, reports them, and keeps programs away from them."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from clgen.kernels.contract import Family
 from clgen.selection import engine
 from clgen.selection.keys import device_key, problem_key
 from clgen.selection.trial import Trial
+from clgen.selftest import with_torch
 from clgen.tuner.runner import Deadlines
 from tests.tuner.faulty import Doubling
 from tuning_db import Status, Winner
@@ -109,8 +111,23 @@ def test_a_real_case_passes():
 def test_what_the_budget_left_out_is_named_and_nothing_checked_is_no_pass():
     result = invoke("--kernels", "norm", "--dtype", "float32,float16", "--budget", "0.001")
     assert result.exit_code == 1
-    assert "Not reached: norm in float32, float16" in result.stdout
+    assert re.match(r"Nothing was checked: .* covers 0 of \d+ cases \(0%\)", result.stdout.splitlines()[-1])
     assert "no case could be checked" in result.stderr
+
+
+@pytest.mark.sweep
+def test_torchs_first_steps_pass():
+    assert with_torch.check_torch(0) == {"print_a_tensor": "", "train_in_mixed_precision": ""}
+
+
+def test_a_fault_under_torch_is_named_and_fails_the_run(monkeypatch):
+    monkeypatch.setattr(with_torch, "SERVICE", "builtins:object")
+    monkeypatch.setattr(
+        selftest, "cases_in_order", lambda info, *_: [selftest.case_named(info, "broadcast/float32/add")]
+    )
+    result = invoke()
+    assert result.exit_code == 1 and "torch: print a tensor: AttributeError" in result.stdout
+    assert re.match(r"FAILED: 1 passed, 2 failed, .* covers 1 of 1 cases \(100%\)\.$", result.stdout.splitlines()[-1])
 
 
 def test_the_first_stage_has_every_family_dtype_and_operator_and_names_lead_back():

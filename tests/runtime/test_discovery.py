@@ -30,6 +30,8 @@ def fake_platform(name, *devices):
         "available": True,
         "compiler_available": True,
         "version": "OpenCL 3.0",
+        "profile": "FULL_PROFILE",
+        "host_unified_memory": False,
         "driver_version": "1",
         "max_compute_units": 4,
         "max_work_group_size": 2048,
@@ -89,6 +91,32 @@ def test_what_cannot_work_is_skipped_with_a_warning(install):
     with pytest.warns(RuntimeWarning) as caught:
         assert [info.name for info in list_devices()] == ["card"]
     assert "Broken" in str(caught[0].message) and "old" in str(caught[1].message)
+
+
+def test_an_embedded_device_needs_64_bit_integers(install):
+    cards = ({"name": name, "profile": "EMBEDDED_PROFILE", "extensions": name} for name in ("", "cles_khr_int64"))
+    install(fake_platform("Board", *cards))
+    with pytest.warns(RuntimeWarning, match="no 64-bit integers"):
+        assert [info.name for info in list_devices()] == ["cles_khr_int64"]
+
+
+@pytest.mark.parametrize(
+    ("units", "version", "per_core", "expected"),
+    [
+        (512, 12 << 22 | 55 << 14 | 8, 16, (32, "intel-xe-hpg")),
+        (96, 12 << 22, 16, (6, "intel-xe-lp")),
+        (160, 20 << 22 | 1 << 14 | 4, 8, (20, "intel-xe2")),
+        (512, 12 << 16 | 7 << 8, 16, (32, "intel-gen12.7")),
+        (24, 0, 0, (3, "")),
+    ],
+)
+def test_intels_execution_units_are_counted_in_cores(install, monkeypatch, units, version, per_core, expected):
+    monkeypatch.setattr(quirks, "_query", lambda device, name, kind: [{0x4250: version, 0x4254: per_core}[name]])
+    card = {"name": "Arc", "max_compute_units": units, "extensions": "cl_intel_device_attribute_query"}
+    install(fake_platform("Intel(R) OpenCL Graphics", card | {"host_unified_memory": True}))
+    (info,) = list_devices()
+    assert (info.compute_units, info.architecture) == expected
+    assert info.has_watchdog and info.shares_memory and quirks.reports_exhaustion_late(info)
 
 
 def test_with_no_driver_the_error_says_what_to_install(install, monkeypatch):

@@ -57,7 +57,7 @@ def test_memory_stays_bounded_while_shapes_grow():
     for step in range(1, 400):
         held = [device.allocate(step * step * 200) for _ in range(4)]
         del held
-    assert device.memory.statistics().peak_reserved <= 3 * device.memory.statistics().peak_allocated
+    assert device.memory.statistics().peak_reserved <= 2 * device.memory.statistics().peak_allocated
 
 
 def test_a_steady_loop_stops_creating_buffers(monkeypatch):

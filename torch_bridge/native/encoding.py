@@ -104,7 +104,15 @@ class PlanEncoder:
                     words += _FAULT, 0, 0
                 words += _CONSTANT, len(constants), len(value)
                 constants += value
-        return _words(found[0], len(launch.groups), *launch.groups, launch.group_size, len(words) // 3, *words)
+        return _words(
+            found[0],
+            len(launch.groups),
+            *launch.groups,
+            launch.group_size,
+            launch.milliseconds,
+            len(words) // 3,
+            *words,
+        )
 
 
 class ListEncoder:

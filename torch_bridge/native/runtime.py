@@ -126,6 +126,7 @@ class NativeDevice(Device):
             *(each.int_ptr for each in objects),
             ctypes.addressof(self.queue.flags),
             *(has_thread(self.info), self.info.has_float64, self.memory.largest, self.memory.limit),
+            self.memory.shared_room,
             *(memory.HANDLES, memory.RELEASED),
             *(memory.GRANULE, memory.LARGER_CLASSES, memory.CACHE_PER_PEAK, memory.CACHE_FLOOR, *memory.GROWING),
             *(queue.COMMANDS_PER_FLUSH * queue.FLUSHES_AHEAD, queue.MOST_HELD),

@@ -1,8 +1,9 @@
 """Writing to a table through index tensors, where several positions may meet at one element.
 
-There are three algorithms. "parallel" gives each position a work-item, with atomics where it combines. "serial" gives
-one work-item all the positions that can meet, in order. "sorted" sorts the positions by their element first; it needs
-no atomics, so it serves every dtype and reduction, and it rounds a sum of 16-bit floats only once.
+There are four algorithms. "parallel" gives each position a work-item, with atomics where it combines. "local" first
+sums onto a small table within each work-group. "serial" gives one work-item all the positions that can meet, in order.
+"sorted" sorts the positions by their element first; it needs no atomics, so it serves every dtype and reduction, and it
+rounds a sum of 16-bit floats only once.
 """
 
 import math
@@ -20,12 +21,13 @@ from clgen.ir.layout import Array, Operand, Shape, count
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_scalar, random_values
 from clgen.kernels.index.indexed import Indexed
-from clgen.kernels.index.scatter_plans import COMBINERS, STEPS_PER_LAUNCH, ScatterPlanner
+from clgen.kernels.index.scatter_plans import COMBINERS, LOCAL_ELEMENTS, STEPS_PER_LAUNCH, ScatterPlanner
 from clgen.kernels.sizing import BUSY_UNIT, SMALL, default_group_size, group_sizes, streaming_width
 from clgen.kernels.space import Grid, Settings, Space
 
 _MOST_SERIAL_STEPS = 256 * STEPS_PER_LAUNCH
 _FEW_STEPS = 8  # take a GPU no longer than another launch would
+_CROWD = 16  # positions for each element of the table
 _LONG_ROW = 32  # elements, beside which the sorting of their index costs little
 
 
@@ -106,12 +108,9 @@ class ScatterProblem(Problem):
 
     def space(self, device: DeviceInfo) -> Space:
         knobs = {"group_size": group_sizes(device), "vector_width": (1, 2, 4, 8, 16)}
-        return Space(
-            *(
-                Grid({"algorithm": (name,), **knobs, **({"fan_in": (2, 4, 8, 16)} if name == "sorted" else {})})
-                for name in self._algorithms()
-            )
-        )
+        own: dict[str, dict[str, tuple[int, ...]]] = {"sorted": {"fan_in": (2, 4, 8, 16)}, "local": {"vector_width": (1,)}}
+        names = self._algorithms() + ["local"] * self._fits_local_memory()
+        return Space(*(Grid({"algorithm": (name,), **knobs, **own.get(name, {})}) for name in names))
 
     def default(self, device: DeviceInfo) -> Settings:
         planner = ScatterPlanner(self)
@@ -124,6 +123,8 @@ class ScatterProblem(Problem):
         elif row >= _LONG_ROW and self.reduction != "store":
             preferred.insert(0, "sorted")
         algorithm = next(name for name in preferred if name in self._algorithms())
+        if algorithm == "parallel" and self._fits_local_memory() and self.flops >= max(SMALL, _CROWD * self.table.span):
+            algorithm, width = "local", 1
         settings: Settings = {"algorithm": algorithm, "group_size": default_group_size(device), "vector_width": width}
         # A wide merge makes more comparisons in fewer launches.
         fan_in = 4 if device.is_cpu or steps * count(planner.segments) > 2**16 else 16
@@ -181,8 +182,12 @@ class ScatterProblem(Problem):
             for indexed, fit in self.indexed.relatives()
         ]
 
+    def _fits_local_memory(self) -> bool:
+        is_word = self.reduction == "sum" and self.table.dtype.itemsize == 4
+        return is_word and self.table.span <= LOCAL_ELEMENTS and "parallel" in self._algorithms()
+
     def _algorithms(self) -> list[str]:
-        """Those that give this problem's results."""
+        """Those that give this problem's results, but for "local", which stored results' variants do not name."""
         dtype, steps = self.table.dtype, count(ScatterPlanner(self).meeting)
         rounds = dtype.is_inexact and self.reduction in ("sum", "prod")
         if self.reduction == "mean" or not self.include_self or (rounds and dtype.compute is not dtype and steps > 1):

@@ -20,7 +20,9 @@ from clgen.kernels.views import View
 # Each reduction's element operator, whose name is also numpy's.
 COMBINERS = {"sum": "add", "mean": "add", "prod": "multiply", "amin": "minimum", "amax": "maximum"}
 STEPS_PER_LAUNCH = 2**14
+LOCAL_ELEMENTS = 4096  # of a table that is summed in local memory
 _LONGEST_UNCHUNKED_RUN = 256
+_UPDATES_PER_FLUSH = 8  # in local memory, for each element and each work-item, before they go to the table
 
 
 class Scatter(Protocol):
@@ -76,6 +78,8 @@ class ScatterPlanner:
         if settings["algorithm"] == "parallel":
             axes = merge_axes(self.axes, "source" if self.problem.source else None)
             return Plan((self._direct(device, group_size, width if self.problem.reduction == "store" else 1, axes),))
+        if settings["algorithm"] == "local":
+            return Plan((self._local(device, group_size),))
         axes, steps = merge_axes(self.apart, "table"), count(self.meeting)
         firsts = (turn * STEPS_PER_LAUNCH for turn in range(ceil_div(steps, STEPS_PER_LAUNCH)))
         turns = (slice(first, min(first + STEPS_PER_LAUNCH, steps)) for first in firsts)
@@ -90,6 +94,19 @@ class ScatterPlanner:
         steps = kernel.walk("step", self.meeting, self.generic) if turn else None
         groups = ceil_div(count(axes) // context["width"], group_size)
         return kernel.launch("index/scatter.mako", groups, group_size, steps=steps, turn=turn, **context)
+
+    def _local(self, device: DeviceInfo, group_size: int) -> Launch:
+        kernel, axes = (
+            self._kernel("scatter_local", device),
+            merge_axes(self.axes, "source" if self.problem.source else None),
+        )
+        self.indexed.declare(kernel)
+        context = self._values(kernel, axes, (), 1)
+        share = _UPDATES_PER_FLUSH * ceil_div(self.problem.table.span, group_size) * group_size
+        groups = ceil_div(count(axes), share)
+        return kernel.launch(
+            "index/local_sums.mako", groups, group_size, share=share, capacity=LOCAL_ELEMENTS, **context
+        )
 
     def _sorted(self, device: DeviceInfo, group_size: int, width: int, fan_in: int) -> Plan:
         """An entry is a pair: the offsets of a row in the table and in the source. Entries are sorted by segment."""

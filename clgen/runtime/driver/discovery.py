@@ -92,10 +92,13 @@ def _platform_devices(platform: cl.Platform, position: int) -> list[Found]:
 
 def _is_usable(device: cl.Device) -> bool:
     """Mesa's Clover, for one, lists devices that stop at OpenCL 1.1 and so can build none of our kernels."""
-    if device.available and device.compiler_available and not device.version.startswith(("OpenCL 1.0", "OpenCL 1.1")):
+    if not (device.available and device.compiler_available) or device.version.startswith(("OpenCL 1.0", "OpenCL 1.1")):
+        reason = "it is unavailable or has no compiler for OpenCL C 1.2"
+    elif device.profile == "EMBEDDED_PROFILE" and "cles_khr_int64" not in device.extensions.split():
+        reason = "it has no 64-bit integers (cles_khr_int64), which torch's indices are"
+    else:
         return True
-    message = f"Skipping {device.name} ({device.version}): it is unavailable or has no compiler for OpenCL C 1.2"
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    warnings.warn(f"Skipping {device.name} ({device.version}): {reason}", RuntimeWarning, stacklevel=2)
     return False
 
 
@@ -108,7 +111,7 @@ def _describe(device: cl.Device) -> DeviceInfo:
         platform=device.platform.name.strip(),
         driver=device.driver_version.strip(),
         architecture=quirks.architecture(device),
-        compute_units=device.max_compute_units,
+        compute_units=quirks.compute_units(device),
         max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
         local_memory=device.local_mem_size,
         global_memory=device.global_mem_size,
@@ -119,5 +122,7 @@ def _describe(device: cl.Device) -> DeviceInfo:
         pins_group_size=quirks.pins_group_size(device),
         matrix_unit=quirks.matrix_unit(device),
         cuts_long_loops=quirks.cuts_long_loops(device),
+        has_watchdog=quirks.has_watchdog(device),
+        shares_memory=quirks.shares_memory(device),
         sub_groups=quirks.sub_groups(device),
     )

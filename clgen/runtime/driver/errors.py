@@ -14,6 +14,7 @@ from clgen.errors import ClgenError, DeviceLimitError, OutOfMemoryError
 
 out_of_memory: type[OutOfMemoryError] = OutOfMemoryError
 buffer_too_large: type[DeviceLimitError] = DeviceLimitError
+exhaustion_codes = {cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY}  # a device may add
 
 DEVICE_FAILED = "The OpenCL device failed, perhaps in a kernel launched earlier"
 
@@ -22,7 +23,7 @@ Result = TypeVar("Result")
 
 
 def driver_error(code: int, what: str) -> ClgenError:
-    kind = out_of_memory if code == cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE else ClgenError
+    kind = out_of_memory if code in exhaustion_codes else ClgenError
     return kind(f"{what}: {cl.status_code.to_string(code, 'error %d')}")  # type: ignore[operator]
 
 

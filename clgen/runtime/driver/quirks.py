@@ -1,8 +1,10 @@
 """Where drivers differ from the specification or from each other, each with its reason."""
 
+import contextlib
 import ctypes
 import platform
 import re
+from typing import Any
 
 import pyopencl as cl
 
@@ -22,7 +24,12 @@ _POCL = "Portable Computing Language"
 _WITHOUT_TENSOR_CORES = re.compile(
     r"\b(GTX|MX ?\d+|T\d{3,4})\b"
 )  # Turing cards that run `mma.sync` slowly without them
-_SUB_GROUP_SIZES_INTEL = 0x4108
+_SUB_GROUP_SIZES_INTEL, _IP_VERSION_INTEL, _EUS_PER_SUB_SLICE_INTEL = 0x4108, 0x4250, 0x4254
+# By the first version of each.
+_INTEL_ARCHITECTURES = {
+    (9, 0): "gen9", (11, 0): "gen11", (12, 0): "xe-lp", (12, 50): "xe-hp", (12, 55): "xe-hpg", (12, 60): "xe-hpc",
+    (12, 70): "xe-lpg", (20, 0): "xe2", (30, 0): "xe3",
+}  # fmt: skip
 _SOURCE_OPTION = re.compile(r"/\* clgen_build_option (-cl-[\w-]+) \*/")
 
 
@@ -54,7 +61,31 @@ def architecture(device: cl.Device) -> str:
         return f"nvidia-sm_{major}{minor}"
     if chip := re.search(r"\bgfx[0-9a-f]+", device.name):
         return f"amd-{chip[0]}"
+    if version := _intel_attribute(device, _IP_VERSION_INTEL):
+        if not version >> 22:  # an older driver's layout, whose minor numbers mean something else
+            return f"intel-gen{version >> 16}.{version >> 8 & 0xFF}"
+        names = [name for first, name in _INTEL_ARCHITECTURES.items() if first <= (version >> 22, version >> 14 & 0xFF)]
+        return f"intel-{names[-1]}" if names else ""
     return ""
+
+
+def compute_units(device: cl.Device) -> int:
+    """Intel's driver counts execution units, of which 8 or 16 share a work-group's local memory."""
+    if not (device.type & cl.device_type.GPU and device.platform.name.startswith("Intel")):
+        return device.max_compute_units
+    return max(device.max_compute_units // (_intel_attribute(device, _EUS_PER_SUB_SLICE_INTEL) or 8), 1)
+
+
+def has_watchdog(device: cl.Device) -> bool:
+    """Only NVIDIA's driver tells. Windows has one for every GPU that can drive a display, and so do Linux's drivers."""
+    timeout = _extension_value(device, "cl_nv_device_attribute_query", "KERNEL_EXEC_TIMEOUT_NV")
+    return bool(device.type & cl.device_type.GPU if timeout is None else timeout)
+
+
+def shares_memory(device: cl.Device) -> bool:
+    with contextlib.suppress(cl.Error):  # OpenCL 2 has deprecated the query
+        return bool(device.type & cl.device_type.CPU or device.host_unified_memory)
+    return False
 
 
 def float_vector_width(device: cl.Device) -> int:
@@ -86,10 +117,19 @@ def _own_driver(device: cl.Device) -> str:
 
 
 def _intel_sub_group_sizes(device: cl.Device) -> list[int]:
-    """pyopencl does not know this query. A driver that refuses it leaves the zeros."""
-    sizes, query = (ctypes.c_size_t * 16)(), ctypes.CFUNCTYPE(ctypes.c_int32)(handles.address_of("clGetDeviceInfo"))
-    query(ctypes.c_void_p(device.int_ptr), _SUB_GROUP_SIZES_INTEL, ctypes.c_size_t(ctypes.sizeof(sizes)), sizes, None)
-    return [size for size in sizes if size]
+    return [size for size in _query(device, _SUB_GROUP_SIZES_INTEL, ctypes.c_size_t * 16) if size]
+
+
+def _intel_attribute(device: cl.Device, name: int) -> int:
+    is_offered = "cl_intel_device_attribute_query" in device.extensions.split()
+    return _query(device, name, ctypes.c_uint32 * 1)[0] if is_offered else 0
+
+
+def _query(device: cl.Device, name: int, kind: Any) -> list[int]:
+    """For those that pyopencl does not know. A driver that refuses one leaves the zeros."""
+    values, query = kind(), ctypes.CFUNCTYPE(ctypes.c_int32)(handles.address_of("clGetDeviceInfo"))
+    query(ctypes.c_void_p(device.int_ptr), name, ctypes.c_size_t(ctypes.sizeof(values)), values, None)
+    return list(values)
 
 
 def pins_group_size(device: cl.Device) -> bool:
@@ -108,6 +148,8 @@ def build_options(device: cl.Device, info: DeviceInfo) -> str:
     # By default, division may be 2.5 ulp off and sqrt 3; asking for better where it is not offered fails the build.
     if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options += " -cl-fp32-correctly-rounded-divide-sqrt"
+    else:
+        options += " -DCLGEN_INEXACT_DIVISION"
     # templates/functions/storage.mako has the reasons for these.
     is_ampere = info.matrix_unit in ("hopper", "mma", "mma_geforce")
     return options + " -DCLGEN_AMPERE" * is_ampere + " -DCLGEN_POCL" * (info.platform == _POCL)
@@ -152,6 +194,11 @@ def is_out_of_memory(error: cl.Error) -> bool:
     """Drivers disagree on the code for a failed allocation."""
     codes = cl.status_code
     return error.code in (codes.MEM_OBJECT_ALLOCATION_FAILURE, codes.OUT_OF_RESOURCES, codes.OUT_OF_HOST_MEMORY)
+
+
+def reports_exhaustion_late(info: DeviceInfo) -> bool:
+    """Intel's driver makes buffers resident at a launch or flush. From others, OUT_OF_RESOURCES there is a crash."""
+    return info.platform.startswith("Intel") and not info.is_cpu
 
 
 def _is_nvidia_driver(info: DeviceInfo) -> bool:

@@ -3,10 +3,14 @@
 <%def name="truncating_divide(dtype)">
 <% T = dtype.c_type %>
 ${T} ${dtype.function("truncating_divide")}(const ${T} a, const ${T} b) {
-% if dtype.kind == "signed":
+% if dtype.kind == "float":
+  return trunc(${dtype.function("divide")}(a, b));
+% else:
+  % if dtype.kind == "signed":
   if (b == -1) return (${T})(-(ulong)a);
-% endif
+  % endif
   return b == 0 ? 0 : a / b;
+% endif
 }
 </%def>
 
@@ -35,7 +39,7 @@ ${T} ${dtype.function("floor_divide")}(const ${T} a, const ${T} b) {
   /* floor(a / b) is one too high when the quotient rounds up to a whole number. */
   if (b == 0) return a / b;
   const ${T} rest = fmod(a, b);
-  const ${T} quotient = rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+  const ${T} quotient = rint(${dtype.function("divide")}(a - rest, b)) - (rest != 0 && (rest < 0) != (b < 0));
   return quotient == 0 ? copysign(${dtype.zero}, a / b) : quotient;
 % else:
   const ${T} rest = ${dtype.function("fmod")}(a, b);

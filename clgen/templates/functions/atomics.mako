@@ -5,11 +5,29 @@
   from clgen.ir.expressions.table import OPERATORS
 %>
 
+## Takes the element out, leaving what changes nothing, and puts the result in. What others have put there meanwhile is
+## carried on. Of those who meet, a share finishes in each round, where compare-and-swap lets only one through.
+<%def name="exchange(operator)">
+<% sign, nothing = ("+", "-0.0f") if operator == "add" else ("*", "1.0f") %>
+float carried = value;
+do {
+  carried = atomic_xchg(element, atomic_xchg(element, ${nothing}) ${sign} carried);
+} while (as_uint(carried) != as_uint(${nothing}));
+</%def>
+
+<%def name="local_add(dtype)">
+void ${dtype.function("local_add")}(__local ${dtype.c_type} *element, const ${dtype.c_type} value) {
+  ${"atomic_add(element, value);" if dtype.is_integer else capture(exchange, "add")}
+}
+</%def>
+
 <%def name="atomic_update(dtype, operator)">
 <% T, S = dtype.c_type, dtype.storage_type %>
 void ${dtype.function(f"atomic_{operator}")}(__global ${S} *element, const ${T} value) {
 % if dtype.itemsize == 4 and dtype.is_integer and operator != "multiply":
   atomic_${operator[:3]}(element, value);
+% elif dtype is dtypes.float32 and operator in ("add", "multiply"):
+  ${exchange(operator)}
 % elif dtype is dtypes.complex64 and operator == "add":
   ${dtypes.float32.function("atomic_add")}((__global float *)element, value.x);
   ${dtypes.float32.function("atomic_add")}((__global float *)element + 1, value.y);

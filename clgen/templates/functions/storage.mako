@@ -1,4 +1,4 @@
-## 16-bit floats are stored as their bits, so they need no extension.
+## 16-bit floats are stored as their bits, so they need no extension. A `half *` may alias only characters.
 ## From NVIDIA's Ampere on, one instruction rounds to bfloat16, and the compiler would move a ushort8 in two halves.
 ## PoCL 3.0 can lose a value that `vstore_half` passes through private memory, so there float16 is converted by hand.
 ## It also calls built-in functions without inlining them, and either those or a branch would keep it from using vectors.
@@ -13,7 +13,8 @@ float ${dtype.function("decode")}(const ushort bits) {
   const uint subnormal = as_uint((int)size * 0x1p-24f), is_subnormal = as_int(size - 0x400) >> 31;
   return as_float((uint)(bits & 0x8000) << 16 | (subnormal & is_subnormal) | (widened & ~is_subnormal));
   #else
-  return vload_half(0, (const __private half *)&bits);
+  const uchar2 bytes = as_uchar2(bits);
+  return vload_half(0, (const __private half *)&bytes);
   #endif
 % endif
 }
@@ -43,9 +44,9 @@ ushort ${dtype.function("encode")}(const float value) {
   const uint finite = size < 0x38800000 ? subnormal : normal;
   return (as_uint(value) >> 16 & 0x8000) | (size > 0x7F800000 ? 0x7E00 : finite);
   #else
-  ushort bits;
-  vstore_half_rte(value, 0, (__private half *)&bits);
-  return bits;
+  uchar2 bytes;
+  vstore_half_rte(value, 0, (__private half *)&bytes);
+  return as_ushort(bytes);
   #endif
 % endif
 }

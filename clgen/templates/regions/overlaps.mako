@@ -14,6 +14,6 @@ for (index_t at = max(word * 32, box + 1); at < min(word * 32 + 32, box_count); 
   const ${T}4 other = ${read("at")};
   const ${T}2 sides = fmax(fmin(own.zw, other.zw) - fmax(own.xy, other.xy), ${zero});
   const ${T} shared = sides.x * sides.y;
-  found |= (uint)(shared / (area + (other.z - other.x) * (other.w - other.y) - shared) > threshold) << at % 32;
+  found |= (uint)(${boxes.dtype.compute.function("divide")}(shared, area + (other.z - other.x) * (other.w - other.y) - shared) > threshold) << at % 32;
 }
 overlaps[item] = found;

@@ -6,6 +6,8 @@
   real = dtype.compute
   T, (batch_count, channels, height, width), (rows, columns) = real.c_type, problem.image.shape, problem.pooled.shape[2:]
   corner = lambda at: dtype.load("boxes", f"box * boxes_stride0 + {at} * boxes_stride1")
+  divide = real.function("divide")
+  in_bins = f"({T}2)({divide}(length.x, bins.x), {divide}(length.y, bins.y))"
 %>
 const index_t item = get_global_id(0);
 if (item >= item_count) return;
@@ -33,7 +35,7 @@ const ${T}2 bins = (${T}2)(column_count, row_count), own = (${T}2)(column, row);
 const ${T}2 low = (${T}2)(${corner(1)}, ${corner(2)}) * scale, high = (${T}2)(${corner(3)}, ${corner(4)}) * scale;
 
 % if problem.mode == "max":
-const ${T}2 side = fmax(round(high) - round(low) + 1, ${real.one}) / bins;
+const ${T}2 length = fmax(round(high) - round(low) + 1, ${real.one}), side = ${in_bins};
 const ${T}2 first = fmin(fmax(floor(own * side) + round(low), ${real.zero}), size);
 const ${T}2 end = fmin(fmax(ceil((own + 1) * side) + round(low), ${real.zero}), size);
 ${T} largest = end.x > first.x && end.y > first.y ? -FLT_MAX : ${real.zero};
@@ -48,7 +50,7 @@ ${dtype.store("pooled", "pooled_at", "largest")}
 winners[item] = winner;
 % else:
 const ${T} shift = ${kernel.constant("half_pixel", 0.5 * problem.aligned, real)};
-const ${T}2 length = (high - shift) - (low - shift), side = (shift > 0 ? length : fmax(length, ${real.one})) / bins;
+const ${T}2 given = (high - shift) - (low - shift), length = shift > 0 ? given : fmax(given, ${real.one}), side = ${in_bins};
 const ${T}2 count = ${kernel.constant("samples", problem.samples, int32)} ? (${T}2)(samples) : ceil(side);
 const ${T}2 start = (low - shift) + own * side;
 const ${T} divisor = fmax(count.x * count.y, ${real.one});

@@ -37,7 +37,7 @@ end = start < size ? min(end, size) : size;
 ## Declares `weight`, before it is normalised.
 <%def name="respond(pixel)">
 <% T, number = real.c_type, real.literal %>
-const ${T} x = fabs(antialias ? (${pixel} - centre + ${number(0.5)}) * (1 / widening) : ${pixel} - centre);
+const ${T} x = fabs(antialias ? (${pixel} - centre + ${number(0.5)}) * ${real.function("divide")}(1, widening) : ${pixel} - centre);
 ${T} weight = radius == 0;
 if (x < radius) {
   if (radius == 1) weight = 1 - x;
@@ -93,7 +93,7 @@ for (index_t tap = 0; tap < taps; tap++) {
     ${respond("pixel")}
     sum += weight;
   }
-  if (divisor != 0) sum /= divisor;
+  if (divisor != 0) sum = ${real.function("divide")}(sum, divisor);
 % if fraction_bits is None:
   weights[cell + tap * count] = sum;
 % else:

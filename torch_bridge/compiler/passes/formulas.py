@@ -11,14 +11,17 @@ from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, counter, element, scalar, substitute, walk, where
 from clgen.ir.layout import Shape, dense_strides
 from clgen.kernels.broadcast import BroadcastProblem
+from clgen.kernels.builder import parameter_limit
 from clgen.kernels.random import RandomProblem
 from clgen.runtime.commands import Variable
 from torch_bridge.compiler.passes.index_maps import IndexMap, follow
 from torch_bridge.compiler.steps import Access, Step
+from torch_bridge.device import state
 from torch_bridge.device.tensors import INTEGER_OF_SIZE, dtype_of
 
 # Beyond these a kernel runs out of registers or parameters, and takes long to build.
 MOST_OPERANDS, MOST_SCALARS, MOST_NODES = 16, 64, 400
+_ANCHOR_BYTES = 256  # of parameters that a product or a reduction has of its own
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,13 @@ class Formula:
 
     @property
     def fits_a_kernel(self) -> bool:
-        if len(self.reads) + len(self.writes) > MOST_OPERANDS or len(self.scalars) > MOST_SCALARS:
+        operands = len(self.reads) + len(self.writes)
+        if operands > MOST_OPERANDS or len(self.scalars) > MOST_SCALARS:
             return False
-        return len(walk(self.roots)) <= MOST_NODES
+        # A pointer and its offset; a stride for each view along each axis, and three words to divide by its size.
+        words = (operands + len(self.counters) + 3) * max(sum(size > 1 for size in self.shape), 4)
+        needed = 16 * operands + 8 * len(self.scalars) + 4 * words + _ANCHOR_BYTES
+        return needed <= parameter_limit(state.device().info) and len(walk(self.roots)) <= MOST_NODES
 
     @property
     def is_free_of_races(self) -> bool:

@@ -45,7 +45,7 @@ struct Setup {
   Status (*release_event)(Handle);
   Handle context, queue, fault_word, empty_buffer;
   Flags* flags;
-  int64_t has_thread, has_float64, largest_buffer, memory_limit, handles, released_address;
+  int64_t has_thread, has_float64, largest_buffer, memory_limit, shared_room, handles, released_address;
   int64_t granule, larger_classes, cache_per_peak, cache_floor, smallest_growing, largest_growing, launches_ahead,
       most_held;
 };

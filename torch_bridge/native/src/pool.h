@@ -176,12 +176,13 @@ class Pool {
   }
 
   void shrink_for(int64_t size) {
-    int64_t peak;
+    int64_t room;
     {
       std::lock_guard lock(mutex_);
-      peak = std::max({earlier_peak_, books_.peak_allocated, books_.allocated + size});
+      room = setup.cache_per_peak * std::max({earlier_peak_, books_.peak_allocated, books_.allocated + size});
+      if (setup.shared_room) room = std::min(room, setup.shared_room) - books_.allocated - size;
     }
-    shrink_cache(std::max(setup.cache_per_peak * peak, setup.cache_floor));
+    shrink_cache(std::max(room, setup.cache_floor));
   }
 
   uint64_t create(int64_t size) {

@@ -39,6 +39,7 @@ struct Launch {
   Kernel* kernel;
   std::vector<int64_t> groups;
   size_t group_size;
+  int64_t milliseconds;
   std::vector<Argument> arguments;
 };
 
@@ -53,7 +54,11 @@ inline std::shared_ptr<const Plan> read_plan(Reader& reader) {
   plan->operation = reader.text();
   plan->constants = reader.text();
   plan->launches = reader.list([&] {
-    Launch launch{reinterpret_cast<Kernel*>(reader.word()), reader.words(), static_cast<size_t>(reader.word()), {}};
+    Launch launch{reinterpret_cast<Kernel*>(reader.word()),
+                  reader.words(),
+                  static_cast<size_t>(reader.word()),
+                  reader.word(),
+                  {}};
     launch.arguments =
         reader.list([&] { return Argument{Argument::Kind(reader.word()), reader.word(), reader.word()}; });
     for (const Argument& argument : launch.arguments) plan->can_fault |= argument.kind == Argument::fault;
@@ -134,6 +139,7 @@ class Queue {
   // Some drivers start nothing until they are flushed, but each flush and event costs NVIDIA's several launches.
   static constexpr std::chrono::microseconds FLUSH_INTERVAL{1000};
   static constexpr int64_t LAUNCHES_PER_CHECKPOINT = 128;
+  static constexpr int64_t MILLISECONDS_PER_FLUSH = 32;  // a watchdog times all that is submitted together
 
   template <class Condition>
   static bool spin_until(Condition is_met) {
@@ -221,8 +227,9 @@ class Queue {
                                          is_checkpoint ? &event : nullptr);
     if (status) return status;
     if (is_checkpoint) checkpoints_.push_back(event);
-    if (const auto now = std::chrono::steady_clock::now(); is_checkpoint || now - last_flush_ > FLUSH_INTERVAL) {
-      last_flush_ = now;
+    const bool is_due = is_checkpoint || (unflushed_milliseconds_ += launch.milliseconds) >= MILLISECONDS_PER_FLUSH;
+    if (const auto now = std::chrono::steady_clock::now(); is_due || now - last_flush_ > FLUSH_INTERVAL) {
+      last_flush_ = now, unflushed_milliseconds_ = 0;
       status = setup.flush(setup.queue);
     }
     if (static_cast<int64_t>(checkpoints_.size()) * LAUNCHES_PER_CHECKPOINT > setup.launches_ahead) {
@@ -247,6 +254,7 @@ class Queue {
   std::deque<Handle> checkpoints_;
   std::chrono::steady_clock::time_point last_flush_;
   uint64_t releases_ = 0, started_ = 0;
+  int64_t unflushed_milliseconds_ = 0;
 };
 
 // This and the other singletons are never destroyed: tensors may outlive the library's static objects.

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from clgen.ir import dtypes
 from clgen.ir.expressions import apply, where
+from torch_bridge.device import state
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, Scalar, aten, composite, on_cpu, planned
 from torch_bridge.operators.ordering.searching import search
@@ -38,7 +39,9 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Te
         return _totals(x.long(), max(highest + 1, minlength), None, torch.int64)
     if weights.shape != x.shape:
         raise RuntimeError("weights should be 1-d and have the same length as input")
-    dtype = torch.float32 if weights.dtype == torch.float32 else torch.float64
+    # torch gives float64 for any other weights. Without it, float32 still holds more than 16-bit ones do.
+    is_narrow = weights.dtype in (torch.float16, torch.bfloat16) and not state.device().info.has_float64
+    dtype = torch.float32 if is_narrow or weights.dtype == torch.float32 else torch.float64
     return _totals(x.long(), max(highest + 1, minlength), weights.to(dtype), dtype)
 
 
