@@ -1,5 +1,6 @@
 """`torch.profiler` shows the device's time and memory."""
 
+import gc
 import json
 
 import pytest
@@ -26,8 +27,11 @@ def step():
 
 @pytest.mark.parametrize("activities", [None, BOTH], ids=["default", "named"])
 def test_kernels_are_timed_under_their_operators(step, activities, tmp_path):
+    gc.collect()
+    before = torch.ocl.memory_allocated()
     with profile(activities=activities, profile_memory=True) as session:
         kept = step()
+    taken = torch.ocl.memory_allocated() - before
     rows = {row.key: row for row in session.key_averages()}
     product, rectifier = (rows[name].self_device_time_total for name in ("aten::mm", "aten::relu"))
     assert product > 0 and rectifier > 0
@@ -35,7 +39,7 @@ def test_kernels_are_timed_under_their_operators(step, activities, tmp_path):
     assert "Self OCL" in session.key_averages().table(sort_by="self_device_time_total")
     assert not any(name.startswith("clgen note") for name in rows)
     # Only an allocator in C++ can report to torch.
-    assert rows["block"].device_memory_usage == (kept.nbytes if front else 0)
+    assert rows["block"].device_memory_usage == (taken if front else 0) and taken >= kept.nbytes
     session.export_chrome_trace(str(path := tmp_path / "trace.json"))
     kernels = [each for each in json.loads(path.read_text())["traceEvents"] if each.get("cat") == "kernel"]
     assert sum(each["dur"] for each in kernels) == pytest.approx(product + rectifier)
