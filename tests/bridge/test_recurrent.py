@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.utils._pytree import tree_leaves
 
 from tests.bridge.compare import DEVICE, compare, randn
+from torch_bridge.device import state
 
 sweep = pytest.mark.sweep
 
@@ -32,8 +33,8 @@ def plainly(layer, *arguments):
 
 
 def packed(layer, x):
-    output, state = layer(pack_padded_sequence(x, [2, 4, 1], enforce_sorted=False))
-    return pad_packed_sequence(output)[0], state
+    output, last = layer(pack_padded_sequence(x, [2, 4, 1], enforce_sorted=False))
+    return pad_packed_sequence(output)[0], last
 
 
 @pytest.mark.parametrize("kind", [nn.LSTM, pytest.param(nn.GRU, marks=sweep), pytest.param(nn.RNN, marks=sweep)])
@@ -103,3 +104,36 @@ def test_forward_mode(kind):
     with forward_ad.dual_level():
         duals = call(forward_ad.make_dual(x.to(DEVICE), tangent.to(DEVICE)))
         torch.testing.assert_close(tuple(forward_ad.unpack_dual(it).tangent.cpu() for it in duals), expected[1])
+
+
+@pytest.mark.parametrize("kind", [nn.GRU, pytest.param(nn.LSTM, marks=sweep)])
+def test_a_long_sequence_takes_two_launches_for_each_step(kind):
+    first = randn(2, 3, 6) if kind is nn.GRU else (randn(2, 3, 6), randn(2, 3, 6, seed=1))
+    compare_layer(kind(5, 6, bias=kind is nn.GRU, bidirectional=True), plainly, randn(37, 3, 5), first)
+    layer, x = kind(5, 6).to(DEVICE), randn(64, 3, 5).to(DEVICE)
+    with torch.inference_mode(), state.device().trace() as traced:
+        layer(x)
+    assert len(traced) < 2 * 64 + 16
+
+
+@sweep
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_second_derivatives_of_layers(kind):
+    def slope(layer, x):
+        return torch.autograd.grad(layer(x)[0].square().sum(), x, create_graph=True)
+
+    compare_layer(kind(5, 6, 2, bidirectional=True), slope, randn(3, 2, 5))
+
+
+@sweep
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_layers_under_autocast_and_with_dropout(kind):
+    torch.manual_seed(0)
+    layer, x = kind(5, 6, 2, dropout=0.5), randn(20, 3, 5)
+    expected = layer.eval()(x)[0]
+    with torch.autocast(DEVICE, torch.float16):
+        actual, dropped = layer.to(DEVICE)(x.to(DEVICE))[0], layer.train()(x.to(DEVICE))[0]
+    assert actual.dtype is torch.float16 and not torch.allclose(actual, dropped, atol=1e-2)
+    torch.testing.assert_close(actual.float().cpu(), expected, rtol=0, atol=3e-3)
+    dropped.mul_(2).sum().backward()
+    assert all(each.grad.dtype is torch.float32 and each.grad.any() for each in layer.parameters())

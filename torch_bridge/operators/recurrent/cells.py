@@ -1,18 +1,19 @@
-"""The pointwise part of LSTM and GRU cells, in one launch each way. torch runs the matrix products and the loop."""
+"""The pointwise part of LSTM and GRU cells, in one launch each way."""
 
 import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
 
 from clgen.ir.expressions import Expression, apply, constant
-from torch_bridge.compat import library, private
-from torch_bridge.compat.private import OpOverload
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, aten, composite, planned
 from torch_bridge.operators.pointwise.activations import sigmoid
+
+Into = Sequence[Tensor | None] | None  # the tensors to fill, in place of new ones; None for a result that is not wanted
 
 
 class _Cell(Leaves):
@@ -43,13 +44,16 @@ class _Cell(Leaves):
         )
         return [gate + offset for gate, offset in pairs]
 
-    def store(self, plan: Planner, *results: list[Expression]) -> tuple[Tensor, ...]:
+    def total(self, name: str, tensors: Sequence[Tensor | None]) -> Expression:
+        return functools.reduce(operator.add, (self.parts(name, tensor, 1)[0] for tensor in tensors))
+
+    def store(self, plan: Planner, into: Into, *results: list[Expression]) -> tuple[Any, ...]:
         """A tensor for each list of values, which lie side by side in it."""
-        tensors = tuple(plan.empty((self.batch, len(values) * self.width), self.dtype) for values in results)
-        pairs = zip(tensors, results, strict=True)
+        into = into or [plan.empty((self.batch, len(values) * self.width), self.dtype) for values in results]
+        pairs = [(tensor, values) for tensor, values in zip(into, results, strict=True) if tensor is not None]
         targets = [part for tensor, values in pairs for part in self._split(tensor, len(values))]
-        plan.broadcast(targets, [value for values in results for value in values], self)
-        return tensors
+        plan.broadcast(targets, [value for _, values in pairs for value in values], self)
+        return tuple(into)
 
     def _split(self, tensor: Tensor, count: int) -> list[Tensor]:
         return [tensor.narrow(-1, index * self.width, self.width) for index in range(count)]
@@ -64,22 +68,40 @@ def lstm_cell(
     input_bias: Tensor | None = None,
     hidden_bias: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
+    return lstm_step(plan, None, input_gates, hidden_gates, state, input_bias, hidden_bias)
+
+
+def lstm_step(
+    plan: Planner,
+    into: Into,
+    input_gates: Tensor,
+    hidden_gates: Tensor,
+    state: Tensor,
+    input_bias: Tensor | None = None,
+    hidden_bias: Tensor | None = None,
+) -> tuple[Tensor, ...]:
     cell = _Cell(state.shape, input_gates, hidden_gates, state)
     sides = cell.biased("input", input_gates, input_bias, 4), cell.biased("hidden", hidden_gates, hidden_bias, 4)
     admit, forget, candidate, emit = (first + second for first, second in zip(*sides, strict=True))
     admit, forget, candidate, emit = sigmoid(admit), sigmoid(forget), apply("tanh", candidate), sigmoid(emit)
     after = forget * cell.parts("cx", state, 1)[0] + admit * candidate
-    return cell.store(plan, [emit * apply("tanh", after)], [after], [admit, forget, candidate, emit])
+    return cell.store(plan, into, [emit * apply("tanh", after)], [after], [admit, forget, candidate, emit])
 
 
-@planned()
-def _lstm_gradients(
-    plan: Planner, of_hidden: Tensor | None, of_state: Tensor | None, before: Tensor, after: Tensor, workspace: Tensor
+def lstm_step_back(
+    plan: Planner,
+    into: Into,
+    of_hidden: Sequence[Tensor | None],
+    of_state: Tensor | None,
+    before: Tensor,
+    after: Tensor,
+    workspace: Tensor,
 ) -> tuple[Tensor, ...]:
+    """The gradients of the gates and of the state before. `of_hidden` are added up."""
     cell = _Cell(before.shape, workspace)
     admit, forget, candidate, emit = cell.parts("workspace", workspace, 4)
     old, new = cell.parts("cx", before, 1)[0], cell.parts("cy", after, 1)[0]
-    hidden, squashed = cell.parts("grad_hy", of_hidden, 1)[0], apply("tanh", new)
+    hidden, squashed = cell.total("grad_hy", of_hidden), apply("tanh", new)
     state = hidden * emit * (1 - squashed * squashed) + cell.parts("grad_cy", of_state, 1)[0]
     gates = [
         state * candidate * (1 - admit) * admit,
@@ -87,7 +109,10 @@ def _lstm_gradients(
         state * admit * (1 - candidate * candidate),
         hidden * squashed * (1 - emit) * emit,
     ]
-    return cell.store(plan, gates, [state * forget])
+    return cell.store(plan, into, gates, [state * forget])
+
+
+_lstm_gradients = planned()(lstm_step_back)
 
 
 @composite(aten._thnn_fused_lstm_cell_backward_impl.default)
@@ -96,13 +121,25 @@ def lstm_cell_backward(
 ) -> tuple[Tensor | None, ...]:
     if of_hidden is None and of_state is None:
         return None, None, None
-    gates, state = _lstm_gradients(of_hidden, of_state, before, after, workspace)
+    gates, state = _lstm_gradients(None, [of_hidden], of_state, before, after, workspace)
     return gates, state, gates.sum(0) if has_bias else None
 
 
 @planned(aten._thnn_fused_gru_cell.default)
 def gru_cell(
     plan: Planner,
+    input_gates: Tensor,
+    hidden_gates: Tensor,
+    state: Tensor,
+    input_bias: Tensor | None = None,
+    hidden_bias: Tensor | None = None,
+) -> tuple[Tensor, ...]:
+    return gru_step(plan, None, input_gates, hidden_gates, state, input_bias, hidden_bias)
+
+
+def gru_step(
+    plan: Planner,
+    into: Into,
     input_gates: Tensor,
     hidden_gates: Tensor,
     state: Tensor,
@@ -116,49 +153,25 @@ def gru_cell(
     )
     reset, keep = sigmoid(given[0] + recalled[0]), sigmoid(given[1] + recalled[1])
     candidate, before = apply("tanh", given[2] + reset * recalled[2]), cell.parts("hx", state, 1)[0]
-    return cell.store(plan, [candidate + keep * (before - candidate)], [reset, keep, candidate, before, recalled[2]])
+    return cell.store(
+        plan, into, [candidate + keep * (before - candidate)], [reset, keep, candidate, before, recalled[2]]
+    )
 
 
-@planned()
-def _gru_gradients(plan: Planner, gradient: Tensor, workspace: Tensor) -> tuple[Tensor, ...]:
-    cell = _Cell(gradient.shape, workspace)
+def gru_step_back(plan: Planner, into: Into, of_hidden: Sequence[Tensor], workspace: Tensor) -> tuple[Tensor, ...]:
+    """The gradients of both kinds of gates, and the direct one of the state before. `of_hidden` are added up."""
+    cell = _Cell(of_hidden[0].shape, workspace)
     reset, keep, candidate, before, recalled = cell.parts("workspace", workspace, 5)
-    hidden = cell.parts("grad_hy", gradient, 1)[0]
+    hidden = cell.total("grad_hy", of_hidden)
     of_candidate = hidden * (1 - keep) * (1 - candidate * candidate)
     shared = [of_candidate * recalled * (1 - reset) * reset, hidden * (before - candidate) * (1 - keep) * keep]
-    return cell.store(plan, [*shared, of_candidate], [*shared, of_candidate * reset], [hidden * keep])
+    return cell.store(plan, into, [*shared, of_candidate], [*shared, of_candidate * reset], [hidden * keep])
+
+
+_gru_gradients = planned()(gru_step_back)
 
 
 @composite(aten._thnn_fused_gru_cell_backward.default)
 def gru_cell_backward(gradient: Tensor, workspace: Tensor, has_bias: bool) -> tuple[Tensor | None, ...]:
-    given, recalled, state = _gru_gradients(gradient, workspace)
+    given, recalled, state = _gru_gradients(None, [gradient], workspace)
     return given, recalled, state, *((given.sum(0), recalled.sum(0)) if has_bias else (None, None))
-
-
-def _plain_lstm_cell(x: Tensor, state: Any, of_x: Tensor, of_state: Tensor, *biases: Tensor | None) -> Any:
-    first, second = (*biases, None, None)[:2]
-    admit, forget, candidate, emit = (linear(x, of_x, first) + linear(state[0], of_state, second)).chunk(4, -1)
-    after = forget.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
-    return emit.sigmoid() * after.tanh(), after
-
-
-def _plain_gru_cell(x: Tensor, state: Tensor, of_x: Tensor, of_state: Tensor, *biases: Tensor | None) -> Tensor:
-    first, second = (*biases, None, None)[:2]
-    given, recalled = linear(x, of_x, first).chunk(3, -1), linear(state, of_state, second).chunk(3, -1)
-    candidate = (given[2] + (given[0] + recalled[0]).sigmoid() * recalled[2]).tanh()
-    return candidate + (given[1] + recalled[1]).sigmoid() * (state - candidate)
-
-
-def _unfuse_in_forward_mode(operator: OpOverload, plain: library.Kernel) -> None:
-    """torch has no forward-mode derivatives of the fused cells."""
-
-    def kernel(*arguments: Any) -> Any:
-        return plain(*arguments) if private.may_have_tangents() else private.call_composite(operator, *arguments)
-
-    library.register(operator, kernel, library.AUTOGRAD)
-
-
-_unfuse_in_forward_mode(aten.lstm_cell.default, _plain_lstm_cell)
-_unfuse_in_forward_mode(aten.gru_cell.default, _plain_gru_cell)
-for _layer in (aten.lstm.input, aten.lstm.data, aten.gru.input, aten.gru.data):
-    _unfuse_in_forward_mode(_layer, functools.partial(private.call_decomposition, _layer))

@@ -1,0 +1,1 @@
+"""LSTM and GRU: one cell, a sequence of them, and whole layers."""
