@@ -35,6 +35,8 @@ def _next_after_in(dtype: dtypes.DType) -> Operator:
 
 # OpenCL masks a shift's count; torch shifts everything out instead.
 _SHIFTS_OUT = "(ulong){1} >= {bits}"
+# Here and for NaN, a built-in function or a branch would keep PoCL from using vectors.
+_IS_INFINITE = "{0} == INFINITY | {0} == -INFINITY"
 
 ROWS = [
     Operator("add", 2, {"b": "{0} | {1}", "iu": _wrapping("+"), "fc": "{0} + {1}"}, np.add),
@@ -50,12 +52,17 @@ ROWS = [
     Operator(
         "absolute",
         1,
-        {"bu": "{0}", "i": "({type})({0} < 0 ? -({wrapping}){0} : {0})", "f": "fabs({0})", "c": "hypot({0}.x, {0}.y)"},
+        {
+            "bu": "{0}",
+            "i": "({type})({0} < 0 ? -({wrapping}){0} : {0})",
+            "f": "clgen_fabs_{name}({0})",
+            "c": "hypot({0}.x, {0}.y)",
+        },
         np.abs,
         real,
     ),
-    Operator("minimum", 2, {"biu": "{0} < {1} ? {0} : {1}", "f": "{0} < {1} || isnan({0}) ? {0} : {1}"}, np.minimum),
-    Operator("maximum", 2, {"biu": "{0} > {1} ? {0} : {1}", "f": "{0} > {1} || isnan({0}) ? {0} : {1}"}, np.maximum),
+    Operator("minimum", 2, {"biu": "{0} < {1} ? {0} : {1}", "f": "{0} < {1} | {0} != {0} ? {0} : {1}"}, np.minimum),
+    Operator("maximum", 2, {"biu": "{0} > {1} ? {0} : {1}", "f": "{0} > {1} | {0} != {0} ? {0} : {1}"}, np.maximum),
     Operator("copysign", 2, {"f": "copysign({0}, {1})"}, np.copysign),
     Operator("nextafter", 2, {"f": "nextafter({0}, {1})"}, np.nextafter),
     *map(_next_after_in, (dtypes.float16, dtypes.bfloat16)),
@@ -70,8 +77,8 @@ ROWS = [
     Operator("not_equal", 2, {"biuf": "{0} != {1}", "c": "{0}.x != {1}.x || {0}.y != {1}.y"}, np.not_equal, boolean),
     Operator("less", 2, {"biuf": "{0} < {1}"}, np.less, boolean),
     Operator("less_equal", 2, {"biuf": "{0} <= {1}"}, np.less_equal, boolean),
-    Operator("isnan", 1, {"biu": "0", "f": "isnan({0}) != 0", "c": "isnan({0}.x) || isnan({0}.y)"}, np.isnan, boolean),
-    Operator("isinf", 1, {"biu": "0", "f": "isinf({0}) != 0", "c": "isinf({0}.x) || isinf({0}.y)"}, np.isinf, boolean),
+    Operator("isnan", 1, {"biu": "0", "f": "{0} != {0}", "c": "isnan({0}.x) || isnan({0}.y)"}, np.isnan, boolean),
+    Operator("isinf", 1, {"biu": "0", "f": _IS_INFINITE, "c": "isinf({0}.x) || isinf({0}.y)"}, np.isinf, boolean),
     Operator("signbit", 1, {"bu": "0", "i": "{0} < 0", "f": "signbit({0}) != 0"}, np.signbit, boolean),
     Operator("bitwise_and", 2, {"biu": "{0} & {1}"}, np.bitwise_and),
     Operator("bitwise_or", 2, {"biu": "{0} | {1}"}, np.bitwise_or),

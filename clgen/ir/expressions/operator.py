@@ -29,8 +29,8 @@ def real(dtype: DType) -> DType:
 class Operator:
     """An element operator: its C for each kind of dtype, and its meaning in numpy.
 
-    In the C, `{0}`, `{1}` are the operands, `{type}` their C type, `{zero}` a literal, `{bits}` the width, and
-    `{wrapping}` an unsigned type in which overflow is defined.
+    In the C, `{0}`, `{1}` are the operands, `{name}` their dtype, `{type}` its C type, `{zero}` a literal, `{bits}` the
+    width, and `{wrapping}` an unsigned type in which overflow is defined.
     `reference` gets floats widened to 64 bits, and integers as they are.
     """
 
@@ -50,6 +50,7 @@ class Operator:
             return f"{dtype.function(self.name)}({', '.join(operands)})"
         return code.format(
             *operands,
+            name=dtype.name,
             type=dtype.c_type,
             zero=dtype.zero,
             bits=8 * dtype.itemsize,
