@@ -22,7 +22,7 @@ OCLOC = RUNTIMES / "ocloc/usr/bin/ocloc"
 LIBCLC = Path("/usr/lib/clc/nvptx64--nvidiacl.bc")
 
 CLANG = ("clang-19", "-x", "cl", "-cl-std=CL1.2", "-cl-fp32-correctly-rounded-divide-sqrt", "-O3")
-INTEL_CHIPS = ("acm-g10", "pvc")
+INTEL_CHIPS = ("tgllp", "acm-g10", "pvc")
 NEWEST_CLANG_TARGET = 90
 PTX_VERSION = "8.7"  # the first with sm_120
 

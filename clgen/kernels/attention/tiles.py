@@ -35,10 +35,11 @@ class Tiling:
     item_rows: int
     item_columns: int
     vector_width: int  # along the rows
+    result_vectors: int = 0  # that a work-item keeps for each result; a knob only where registers are few
 
     @classmethod
     def of(cls, problem: Attention, settings: Settings) -> "Tiling":
-        return cls(problem, *(int(settings[knob]) for knob in _KNOBS))
+        return cls(problem, *(int(settings.get(knob, 0)) for knob in (*_KNOBS, "result_vectors")))
 
     @property
     def group_rows(self) -> int:
@@ -84,7 +85,7 @@ class Tiling:
     def slice_size(self) -> int:
         """How many features of the results a group computes. Beyond what registers hold, groups repeat the scores."""
         unit = math.lcm(4 * self.group_columns, self.group_rows * self.vector_width if self.is_backward else 1)
-        vectors = 32 if self.vector_width > 4 else 8 if self.is_backward else 16
+        vectors = self.result_vectors or (32 if self.vector_width > 4 else 8 if self.is_backward else 16)
         most = max(vectors // self.runs * self.group_columns // unit, 1) * unit
         return ceil_div(self.features, ceil_div(self.features, most) * unit) * unit
 
@@ -118,6 +119,9 @@ class Tiling:
 def grids(problem: Attention, device: DeviceInfo, **more: tuple[int | str, ...]) -> list[Grid]:
     """Tiles of whole warps for GPUs, tiles of wide vectors for CPUs, and small ones where those do not fit."""
 
+    if _has_few_registers(device):
+        more = {"result_vectors": (4, 8, 16)} | more
+
     def grid(fewest_items: int, *values: tuple[int, ...]) -> Grid:
         def allows(settings: Settings) -> bool:
             tiling = Tiling.of(problem, settings)
@@ -136,6 +140,8 @@ def grids(problem: Attention, device: DeviceInfo, **more: tuple[int | str, ...])
 
 def default(problem: Attention, device: DeviceInfo, **more: int) -> Settings:
     """The first favourite that fits, or the second if it repeats the scores less often."""
+    if _has_few_registers(device):
+        more["result_vectors"] = 4 if problem.direction == "backward" else 8
     (grid,) = grids(problem, device, **{knob: (value,) for knob, value in more.items()})
     favourites: list[Settings] = [
         {"algorithm": "tiled", **dict(zip(_KNOBS, row, strict=True)), **more} for row in _favourites(problem, device)
@@ -150,4 +156,12 @@ def _favourites(problem: Attention, device: DeviceInfo) -> Iterator[tuple[int, .
         for rows, columns, depth in ((64, 64, 32), (64, 64, 16), (32, 64, 32), (32, 32, 32), (32, 32, 16)):
             yield rows, columns, depth, 2 * width, width // 2, width
     # With the first, the backward pass spills up to 190 registers on gfx900 and gfx1030.
-    yield from _FAVOURITES[1:] if device.vendor == "amd" and problem.direction == "backward" else _FAVOURITES
+    if _has_few_registers(device):
+        yield from ((64, 64, 8, 4, 4, 4), *_FAVOURITES[4:])
+    else:
+        yield from _FAVOURITES[1:] if device.vendor == "amd" and problem.direction == "backward" else _FAVOURITES
+
+
+def _has_few_registers(device: DeviceInfo) -> bool:
+    """Intel gives a work-item 128 at most."""
+    return device.vendor == "intel" and not device.is_cpu

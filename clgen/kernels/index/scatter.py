@@ -108,7 +108,10 @@ class ScatterProblem(Problem):
 
     def space(self, device: DeviceInfo) -> Space:
         knobs = {"group_size": group_sizes(device), "vector_width": (1, 2, 4, 8, 16)}
-        own: dict[str, dict[str, tuple[int, ...]]] = {"sorted": {"fan_in": (2, 4, 8, 16)}, "local": {"vector_width": (1,)}}
+        own: dict[str, dict[str, tuple[int, ...]]] = {
+            "sorted": {"fan_in": (2, 4, 8, 16)},
+            "local": {"vector_width": (1,)},
+        }
         names = self._algorithms() + ["local"] * self._fits_local_memory()
         return Space(*(Grid({"algorithm": (name,), **knobs, **own.get(name, {})}) for name in names))
 

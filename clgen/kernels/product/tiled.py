@@ -115,6 +115,14 @@ _GPU_TILES = (
     ((2, 4), (2, 2), 0.01),
     ((1, 1), (2, 2), 0.001),
 )
+_HALVED_TILES = (((16, 16), (8, 4), 0.85), ((8, 16), (8, 4), 0.75))
+
+
+def _gpu_tiles(product: Contraction, device: DeviceInfo) -> tuple[tuple[tuple[int, int], tuple[int, int], float], ...]:
+    """Intel gives a work-item 128 registers at most. 64 sums spill there, and so do 32 beside conversions."""
+    if device.vendor != "intel":
+        return _GPU_TILES
+    return _HALVED_TILES * (product.dtype is product.accumulator) + _GPU_TILES[3:]
 
 
 def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate]:
@@ -131,7 +139,7 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate
             rates[Tiling(8, 2, 8, 2 * widest, 16, widest, 1, 2, 1)] = 0.8
         rates[Tiling(1, 1, 4, widest, 4, widest, 1, 1, 0)] = 0.001
     else:
-        for group, items, rate in _GPU_TILES:
+        for group, items, rate in _gpu_tiles(product, device):
             width, patch = min(widest, items[1]), 8 if group[0] >= 4 and group[1] >= 8 else group[1]
             resident = max(512 // math.prod(group), 1) if items[0] == 8 else 4
             rates[Tiling(*group, *items, 8 if items[0] != 4 else 16, width, 2, patch, resident)] = rate
