@@ -28,7 +28,7 @@ for (index_t first_key = split * ${tiling.tile_rows}; first_key < key_count; fir
   % endif
       ${tiles.mask_and_dropout(tiling.tile_columns, tiling.tile_rows, tiling.pitch, 1)}
       ${tiles.zeros("scores", columns)}
-      ${tiles.multiply(scoring("first_query"), "scores", to_value.blocks("0"))}
+      ${tiles.multiply(scoring("first_query"), "scores", (to_weights if problem.dropout else to_value).blocks("0"))}
   % if problem.slope is not None:
       ${vector} rates[${columns}][${tiling.runs}];
   % endif
@@ -43,21 +43,20 @@ for (index_t first_key = split * ${tiling.tile_rows}; first_key < key_count; fir
   % endif
         const int seen = item_column + j < columns_left ? ${"min(rows_left, diagonal + item_column + j + 1)" if problem.causal else "rows_left"} : 0;
         score = lanes < (${real})(seen - ${tiles.row()}) ? (score - peak[at]) - excess[at] : (${vector})${compute.lowest};
-  % if problem.dropout:
-        scores[j][i] = ${tiles.exp("score")};
-        ${tiles.weight()} = scores[j][i] * ${tiles.keeps()};
-  % else:
         ${tiles.weight()} = ${tiles.exp("score")};
-  % endif
       }
+  % if not problem.dropout:
       ${tiles.multiply(to_value, "value_sums", to_weights.blocks("0"))}
+  % endif
 
       ${tiles.zeros("slopes", columns)}
-      ${tiles.multiply(to_weights, "slopes", to_key.blocks("0"))}
+      ${tiles.multiply(to_weights, "slopes", (to_value if problem.dropout else to_key).blocks("0"))}
       ${tiles.each(columns)} {
         const ${real} mean = means[first_at + min(item_column + j, columns_left - 1)];
   % if problem.dropout:
-        ${tiles.weight()} = ${tiles.weight()} * slopes[j][i] * gain - scores[j][i] * mean;
+        const ${vector} whole = ${tiles.weight()}, dropped_out = whole * ${tiles.keeps()};
+        slopes[j][i] = dropped_out * slopes[j][i] * gain - whole * mean;
+        ${tiles.weight()} = dropped_out;
   % elif problem.slope is not None:
         /* A hidden score's rate may be NaN. */
         ${tiles.weight()} *= ${tiles.weight()} == ${compute.zero} ? (${vector})${compute.zero} : (slopes[j][i] - mean) * rates[j][i];
@@ -65,6 +64,11 @@ for (index_t first_key = split * ${tiling.tile_rows}; first_key < key_count; fir
         ${tiles.weight()} *= slopes[j][i] - mean;
   % endif
       }
+  % if problem.dropout:
+      /* The values come second here, so that the weights before dropout need no registers. */
+      ${tiles.multiply(to_value, "value_sums", to_key.blocks("0"))}
+      ${tiles.each(columns)} ${tiles.weight()} = slopes[j][i];
+  % endif
       ${tiles.multiply(to_key, "key_sums", to_query.blocks("0"))}
 
       __global ${real} *own = partials + (split * row_count + first_at + item_column) * padded_size + first_feature + item_feature;

@@ -169,7 +169,7 @@ for (int turn = 0; turn < ${queries * keys // group_size}; turn++) {
 }
 % endif
 % if problem.dropout:
-#pragma unroll 2
+#pragma unroll ${1 if tiling.result_vectors else 2}
 for (int turn = 0; turn < ${queries * keys // 4 // group_size}; turn++) {
   const uint slot = turn * ${group_size} + item;
   const int y = slot / ${keys // 4}, x = slot % ${keys // 4} * 4;
