@@ -10,8 +10,11 @@ from clgen.ir.dtypes import float32
 from clgen.ir.expressions import element
 from clgen.ir.layout import Operand
 from clgen.ir.plan import Plan
+from clgen.ir.targets import TARGETS
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.gemm import GemmProblem
+from clgen.kernels.gemm.examples import dense
+from clgen.kernels.product.tiled import Tiling
 from clgen.selection import engine
 from clgen.selection.keys import device_key, problem_key
 from clgen.selection.trial import Trial
@@ -135,3 +138,23 @@ def test_helper_kernels_shrink_with_the_default(device, monkeypatch):
     executable = engine.choose_default(device, problem).executable
     assert [launch.source.kernel_name for launch in executable.plan.launches][1:] == ["clgen_add_partials"]
     assert Trial(device, problem).check(executable) is None
+
+
+@pytest.mark.parametrize("uses_snapshot", [False, True])
+@pytest.mark.parametrize(
+    ("sizes", "gain", "origin"),
+    [
+        ((9000, 320, 1280), 1.5, "nearest"),
+        ((9000, 320, 1280), 1.01, "default"),
+        ((24, 96, 8192), 1.5, "default"),  # one tile, mostly padding, on one compute unit
+        ((1, 512, 512), 1.5, "default"),
+    ],
+)
+def test_a_tile_that_won_serves_far_shapes_where_it_should_still_win(sizes, gain, origin, uses_snapshot):
+    card, tuned = TARGETS["gfx1030"], dense(float32, 4096, 4096, 4096, "NT")
+    settings = Tiling(16, 16, 8, 8, 4, 4, 1, 16, 0).settings()
+    with Database(config.database_path) as database:
+        database.store_winner(Winner(device_key(card), problem_key(tuned), settings, gain, 1.0, 1, 1))
+        selection = engine.Selection(card, dense(float32, *sizes, "NT"), database.snapshot() if uses_snapshot else None)
+        chosen_settings, chosen_origin = selection.first_tried()
+    assert (chosen_origin, chosen_settings == settings) == (origin, origin == "nearest")

@@ -1,6 +1,5 @@
 """Reads JSON lines as editors and shells really save them, and refuses what has no single meaning."""
 
-import codecs
 import io
 import json
 import math
@@ -60,12 +59,12 @@ def _lines(path: str | os.PathLike[str], max_bytes: int) -> Iterator[tuple[int, 
         with open(path, "rb") as file:
             if os.fstat(file.fileno()).st_size > max_bytes:
                 raise too_large
-            encoding = _encoding(file.peek(4)[:4])
+            encoding = json.detect_encoding(file.peek(4)[:4])
             # Bad bytes come through as surrogates, so that the line which holds them can be named.
-            errors = "surrogateescape" if encoding == "utf-8" else "surrogatepass"
+            errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
             with io.TextIOWrapper(file, encoding, errors) as text:
                 while line := text.readline(MAX_LINE_CHARACTERS + 1):
-                    size += len(line.encode(encoding))  # a pipe has no size to ask for
+                    size += len(line.encode(encoding)) - len("".encode(encoding))  # a pipe has no size to ask for
                     number += 1
                     if size > max_bytes:
                         raise too_large
@@ -73,22 +72,11 @@ def _lines(path: str | os.PathLike[str], max_bytes: int) -> Iterator[tuple[int, 
                         raise FormatError(path, number, f"longer than {MAX_LINE_CHARACTERS:,} characters")
                     yield number, line
     except UnicodeError:
-        raise FormatError(path, number + 1, f"not valid {encoding.upper()} text; save the file as UTF-8") from None
+        raise FormatError(
+            path, number + 1, f"not valid {encoding.upper().removesuffix('-SIG')} text; save the file as UTF-8"
+        ) from None
     except OSError as error:
         raise FormatError(path, None, f"cannot be read ({error.strerror})") from None
-
-
-def _encoding(start: bytes) -> str:
-    # Without a mark, the zero bytes of the first character tell: in JSON lines it is ASCII.
-    if start == codecs.BOM_UTF32_LE or start[1:] == b"\0\0\0":
-        return "utf-32-le"
-    if start.startswith(b"\0\0"):
-        return "utf-32-be"
-    if start.startswith(codecs.BOM_UTF16_LE) or start[1:2] == b"\0":
-        return "utf-16-le"
-    if start.startswith((codecs.BOM_UTF16_BE, b"\0")):
-        return "utf-16-be"
-    return "utf-8"
 
 
 def _is_deeper(value: Any, levels: int) -> bool:

@@ -151,6 +151,7 @@ class Suggestion:
     settings: Settings = field(hash=False)
     origin: Origin
     sizes: tuple[int, ...] = field(default=(), compare=False)  # of the problem that they won on
+    gain: float = field(default=1.0, compare=False)  # over the default there
 
     def __post_init__(self) -> None:
         _assign(self, settings=validation.settings(self.settings))
@@ -159,7 +160,8 @@ class Suggestion:
 def suggested(winner: Winner, origin: Origin) -> Suggestion:
     """Does not check the winner's settings again: each new shape of a program asks for several."""
     suggestion = object.__new__(Suggestion)
-    vars(suggestion).update(settings=dict(winner.settings), origin=origin, sizes=winner.problem.sizes)
+    gain = winner.default_us / winner.best_us
+    vars(suggestion).update(settings=dict(winner.settings), origin=origin, sizes=winner.problem.sizes, gain=gain)
     return suggestion
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from clgen import tuner
 from clgen.cli import options, output
 from clgen.runtime.driver.discovery import find_device
 from clgen.tuner.comparison import Comparison, compare
+from clgen.tuner.workloads import typical_problems
 
 
 @click.command()
@@ -18,9 +18,9 @@ from clgen.tuner.comparison import Comparison, compare
 def bench(device: int, kernels: list[str], dtype: list[str], as_json: bool) -> None:
     """Time typical problems with the settings in use, beside the untuned portable kernels. Stores nothing."""
     info, _ = find_device(device)
-    workload = tuner.standard_workload(info, kernels, dtype)
-    output.print_line(f"Timing {len(workload)} problems on {info.name}", stderr=True)
-    results = [_as_json(comparison) for comparison in compare(device, (problem for problem, _ in workload))]
+    problems = typical_problems(info, kernels, dtype)
+    output.print_line(f"Timing {len(problems)} problems on {info.name}", stderr=True)
+    results = [_as_json(comparison) for comparison in compare(device, problems)]
     if as_json:
         output.print_json(results)
         return

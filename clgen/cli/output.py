@@ -1,7 +1,9 @@
 """Tables and JSON. Names come from drivers and imported files, so they are never read as markup or escape codes."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import geometric_mean
 from typing import Any
 
 import click
@@ -10,10 +12,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from clgen.kernels.space import spelled
 from tuning_db import Status, Winner
 
-PIPE_WIDTH = 1000  # a file or a pipe gets each row on one line
+PIPE_WIDTH = 120  # of tables in a file or a pipe, unless COLUMNS says otherwise
 INTERRUPTED = 130  # the exit status that shells give for Ctrl-C
 
 
@@ -23,7 +24,7 @@ def printable(text: str) -> str:
 
 def console(stderr: bool = False) -> Console:
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
+    if not made.is_terminal and "COLUMNS" not in os.environ:
         made.width = PIPE_WIDTH
     if hasattr(made.file, "reconfigure"):
         made.file.reconfigure(errors="replace")  # not every encoding has × and µ
@@ -48,7 +49,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numer
     console().print(table)
 
 
-def print_winners(winners: Iterable[Winner]) -> None:
+def print_winners(winners: Sequence[Winner]) -> None:
     rows = [
         (
             winner.problem.family,
@@ -57,16 +58,19 @@ def print_winners(winners: Iterable[Winner]) -> None:
             f"{winner.default_us:,.1f}",
             f"{winner.best_us:,.1f}",
             f"{winner.default_us / winner.best_us:.2f}×",
-            spelled(winner.settings),
         )
         for winner in winners
     ]
     numeric = ("Default µs", "Tuned µs", "Gain")
-    headings = ("Family", "Dtype", "Problem", *numeric, "Settings")
-    if console().width < 140:  # a dozen knobs would squeeze every other column
-        print_table(headings[:-1], [row[:-1] for row in rows], numeric)
-    else:
-        print_table(headings, rows, numeric)
+    print_table(("Family", "Dtype", "Problem", *numeric), rows, numeric)
+
+
+def gained(winners: Sequence[Winner]) -> str:
+    gains = [min(winner.default_us / winner.best_us, 1e30) or 1e-30 for winner in winners]
+    return (
+        f"{sum(gain > 1 for gain in gains)} of {len(gains)} problems are faster than by default: "
+        f"{geometric_mean(gains):.2f}× in the geometric mean, and up to {max(gains):.2f}×."
+    )
 
 
 def winner_as_json(winner: Winner, failures: Mapping[Status, int]) -> dict[str, Any]:

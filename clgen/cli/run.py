@@ -2,13 +2,13 @@
 
 import importlib.metadata
 import os
-import shutil
 import signal
 import subprocess
 import sys
 
 import click
 
+from clgen.cli.programs import start_of
 from clgen.errors import UnsupportedError
 
 
@@ -22,23 +22,12 @@ def run(is_module: bool, program: str, arguments: tuple[str, ...]) -> None:
     PROGRAM is a Python script, or a command such as torchrun. The processes that it starts are covered too.
     """
     _check_hook()
-    command = [*_start_of(program, is_module), *arguments]
+    command = [*([sys.executable, "-m", program] if is_module else start_of(program)), *arguments]
     variables = {**os.environ, "CLGEN_EMULATE_CUDA": "1"}
     if os.name == "posix":
         os.execve(command[0], command, variables)  # so signals and the exit status are the program's own
     signal.signal(signal.SIGINT, lambda *details: None)  # the console tells the program too
     sys.exit(subprocess.call(command, env=variables))
-
-
-def _start_of(program: str, is_module: bool) -> list[str]:
-    if is_module:
-        return [sys.executable, "-m", program]
-    if os.path.isfile(program) or os.path.isfile(os.path.join(program, "__main__.py")):
-        return [sys.executable, program]
-    # This environment's commands come first, whether or not it is activated.
-    if found := shutil.which(program, path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])):
-        return [found]
-    raise click.BadParameter(f"{program!r} is neither a script nor a command", param_hint="PROGRAM")
 
 
 def _check_hook() -> None:

@@ -1,19 +1,22 @@
 """`clgen show`."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from clgen.cli import options, output
 from clgen.config import config
-from tuning_db import Database, DeviceKey, ProblemKey, Status, Tally
+from clgen.kernels.space import spelled
+from tuning_db import Database, DeviceKey, ProblemKey, Status, Tally, Winner
 
 
 @click.command()
 @options.device_filter
+@click.option("--settings", "lists_settings", is_flag=True, help="List each winner's settings in place of its times.")
 @options.as_json
-def show(device: DeviceKey | None, as_json: bool) -> None:
+def show(device: DeviceKey | None, lists_settings: bool, as_json: bool) -> None:
     """Show the stored winners, and the candidates that failed."""
     with Database(config.database_path) as database:
         devices = [stored for stored in database.devices() if device in (None, stored)]
@@ -27,8 +30,19 @@ def show(device: DeviceKey | None, as_json: bool) -> None:
             if position:
                 click.echo()
             output.print_line(f"{stored.name}, driver {stored.driver}")
-            output.print_winners(database.winners(stored))
+            winners = database.winners(stored)
+            (_print_settings if lists_settings else output.print_winners)(winners)
             _print_failures(database, stored)
+            if winners:
+                click.echo()
+                output.print_line(output.gained(winners))
+
+
+def _print_settings(winners: Sequence[Winner]) -> None:
+    rows = [
+        (f"{it.problem.family} {it.problem.dtype} {it.problem.description}", spelled(it.settings)) for it in winners
+    ]
+    output.print_table(("Problem", "Settings"), rows)
 
 
 def _failures(database: Database, device: DeviceKey) -> list[Tally]:

@@ -1,36 +1,56 @@
 """`clgen tune`."""
 
 import math
+import os
 import time
+from pathlib import Path
 
 import click
 
 from clgen import tuner
 from clgen.cli import options, output
+from clgen.cli.programs import start_of
 from clgen.cli.progress import ProgressDisplay, summary
 from clgen.config import config
-from clgen.kernels import FAMILY_NAMES, MAIN_FAMILY_NAMES
+from clgen.ir import dtypes
+from clgen.kernels import FAMILY_NAMES, family
 from clgen.runtime.driver.discovery import find_device
 from clgen.selection.cost import cost
+from clgen.tuner.recorded_command import record_command
 from clgen.tuner.workloads import recorded_workload
+from tuning_db import Database
 
 CLOSING_SECONDS = 0.5  # for the interpreter's start and end, and the table
+STANDARD_ERROR = 2
 
 
-@click.command()
+def _seconds(context: click.Context, option: click.Parameter, seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise click.BadParameter("must be a number of seconds above zero")
+    return seconds
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
 @options.one_device
 @click.option(
     "--kernels",
     metavar="A,B",
     callback=options.names,
-    help=f"Families, of {', '.join(FAMILY_NAMES)}. [default: {','.join(MAIN_FAMILY_NAMES)}, or all of a workload]",
+    help=f"Families, of {', '.join(FAMILY_NAMES)}. [default: all of the workload]",
 )
+@click.option("--dtype", metavar="A,B", callback=options.names, help="By torch's names. [default: all of the workload]")
+@click.option("--workload", "file", metavar="FILE", help="A recording to tune. A COMMAND's problems are added to it.")
+@click.option("--stop-after", type=float, metavar="SECONDS", callback=_seconds, help="Stop the COMMAND after so long.")
 @click.option(
-    "--dtype", metavar="A,B", callback=options.names, help="By torch's names. [default: float32, or all of a workload]"
+    "--budget",
+    default=300.0,
+    show_default=True,
+    metavar="SECONDS",
+    callback=_seconds,
+    help="Time for everything but the COMMAND.",
 )
-@click.option("--workload", "file", metavar="FILE", help="Tune the problems that CLGEN_RECORD=FILE has recorded.")
-@click.option("--budget", default=300.0, show_default=True, metavar="SECONDS", help="Time for the whole command.")
 @options.as_json
+@click.argument("command", nargs=-1, type=click.UNPROCESSED)
 @click.pass_obj
 def tune(
     started: float | None,
@@ -38,14 +58,22 @@ def tune(
     kernels: list[str],
     dtype: list[str],
     file: str | None,
+    stop_after: float | None,
     budget: float,
     as_json: bool,
+    command: tuple[str, ...],
 ) -> None:
-    """Find the fastest correct settings for a device, and store them. Run it again to go on searching."""
-    if not 0 < budget < math.inf:
-        raise click.BadParameter("must be a number of seconds above zero", param_hint="--budget")
-    deadline = (started or time.monotonic()) + budget - CLOSING_SECONDS - min(budget / 200, 1)
+    """Find the fastest correct settings for a device, and store them. Run it again to go on searching.
+
+    With a COMMAND, as in `clgen tune -- python train.py`, run it first, and tune what it ran. Ctrl-C stops it early.
+    """
+    if stop_after and not command:
+        raise click.UsageError("--stop-after needs a command, as in: clgen tune --stop-after 60 -- python serve.py")
     info, _ = find_device(device)
+    if command:
+        _check_before_recording(kernels, dtype)
+        file, started = _record(command, file, stop_after, as_json), None
+    deadline = (started or time.monotonic()) + budget - CLOSING_SECONDS - min(budget / 200, 1)
     is_program = file is not None
     if file is None:
         workload = tuner.standard_workload(info, kernels, dtype)
@@ -67,7 +95,34 @@ def tune(
         raise click.ClickException("no problem could be tuned")
 
 
+def _check_before_recording(family_names: list[str], dtype_names: list[str]) -> None:
+    """The program may run for hours."""
+    for name in family_names:
+        family(name)
+    for name in dtype_names:
+        dtypes.by_name(name)
+    with Database(config.database_path) as database:
+        database.require_writable()
+
+
+def _record(command: tuple[str, ...], file: str | None, seconds: float | None, as_json: bool) -> str:
+    words = [*start_of(command[0]), *command[1:]]
+    if file is None:
+        file = str(config.database_path.parent / "workloads" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.jsonl")
+    output.print_line(f"Recording to {file}. Ctrl-C stops the program, and starts the tuning.", stderr=True)
+    status = record_command(words, Path(file).absolute(), seconds, STANDARD_ERROR if as_json else None)
+    if not tuner.read_workload(file):
+        raise click.ClickException(
+            f"the program {f'ended with status {status}, and ' if status else ''}ran nothing on the ocl device. "
+            "One that is written for CUDA needs `clgen tune -- clgen run SCRIPT`"
+        )
+    if status:
+        output.print_line(f"Warning: the program ended with status {status}. Tuning what it had run.", stderr=True)
+    return file
+
+
 def _print_results(reports: list[tuner.Report], as_json: bool, is_program: bool) -> None:
+    winners = [report.winner for report in reports if report.winner]
     if as_json:
         output.print_json(
             [
@@ -76,19 +131,21 @@ def _print_results(reports: list[tuner.Report], as_json: bool, is_program: bool)
                 if report.winner
             ]
         )
-    elif winners := [report.winner for report in reports if report.winner]:
+    elif winners:
         output.print_winners(winners)
     for report in reports:
         if report.error:
             output.print_line(f"Warning: {report.problem.title()}: {report.error.splitlines()[0]}", stderr=True)
     output.print_line(f"{summary(reports)}. Results are in {config.database_path}", stderr=True)
-    if is_program and any(report.winner for report in reports):
-        output.print_line(_saving(reports), stderr=True)
     if any(not report.winner and not report.error for report in reports):
         order = "; the heaviest went first" if is_program else ""
         output.print_line(
             f"The time ran out before every problem had its turn{order}. Run again to go on.", stderr=True
         )
+    if winners:
+        output.print_line(output.gained(winners), stderr=True)
+        if is_program:
+            output.print_line(_saving(reports), stderr=True)
 
 
 def _saving(reports: list[tuner.Report]) -> str:

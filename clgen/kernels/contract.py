@@ -97,6 +97,14 @@ class Problem(ABC):
                 return False
         return _factor(math.prod(sizes), math.prod(own), _LARGE) < 16
 
+    def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
+        """What to expect here of the gain over the default that allowed settings had at far `sizes`, as a factor."""
+        return 0.0
+
+    def slowdown(self, settings: Settings, best: Settings, device: DeviceInfo) -> float:
+        """At least how many times as long as `best` the settings should take, where that is known without a build."""
+        return 0.0
+
     @abstractmethod
     def space(self, device: DeviceInfo) -> Space:
         """All valid settings. They should depend little on sizes, so that a winner carries over to near problems."""

@@ -65,6 +65,14 @@ class Space:
     def __iter__(self) -> Iterator[Settings]:
         return itertools.chain.from_iterable(self.grids)
 
+    def adapted(self, settings: Settings) -> Settings | None:
+        """Another problem's settings, with this one's values for knobs that leave no choice, such as its arithmetic."""
+        for grid in self.grids:
+            fixed = {knob: values[0] for knob, values in grid.knobs.items() if len(values) == 1 and knob != "algorithm"}
+            if (own := {**settings, **fixed}) in grid:
+                return own
+        return None
+
     def draw(self, generator: random.Random) -> Settings:
         """Random settings. Each grid is as likely as another, so that a small one is not drowned out."""
         for grid in generator.sample(self.grids, len(self.grids)):

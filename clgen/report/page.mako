@@ -31,7 +31,7 @@ ${tile(numbers.ratio(summary.mean_gain), "gain, geometric mean")}
 ${tile(f"{summary.trial_count:,}", "trials")}
 ${tile(f"{summary.failure_counts.total():,}", "failed")}
 % if summary.roofline:
-${tile(numbers.rate(summary.roofline.flops_per_second, "FLOP/s"), "float32 peak")}
+${tile(numbers.rate(summary.roofline.flops_per_second, "FLOP/s"), "arithmetic peak")}
 ${tile(numbers.rate(summary.roofline.bytes_per_second, "B/s"), "memory bandwidth")}
 % endif
 </div>
@@ -81,8 +81,8 @@ These are the ${len(summary.rows)} slowest of ${f"{summary.winner_count:,}"} pro
 % if summary.roofline is None:
 <p class="quiet">This device's peaks have not been measured, so there is no roofline. ${missing_rooflines.get(summary.device, "")}</p>
 % else:
-<p class="quiet">The roof is what plain float32 kernels reach: memory bandwidth on the slope, arithmetic on the flat.
-Data that stays in a cache, and matrix units, can put a kernel above it.</p>
+<p class="quiet">The roof is the most that any kernel has reached: memory bandwidth on the slope, arithmetic on the flat.
+A kernel's share counts the arithmetic peak of its own dtype.</p>
 <div class="card">
 <div class="legend small">
 % for family in sorted({row.winner.problem.family for row in summary.rows}):

@@ -62,8 +62,9 @@ class Summary:
 
 def summarize(database: Database, device: DeviceKey) -> Summary:
     winners, tallies, roofline = database.winners(device), database.tallies(device), database.roofline(device)
+    roofs = _roofs(roofline, winners) if roofline else {}
     names = _names({each.problem for each in winners} | {each.problem for each in tallies})
-    rows = [_row(winner, names[winner.problem], roofline) for winner in winners]
+    rows = [_row(winner, names[winner.problem], roofs.get(winner.problem.dtype)) for winner in winners]
     timed: Counter[ProblemKey] = Counter()
     failure_counts: Counter[Status] = Counter()
     for tally in tallies:
@@ -77,7 +78,7 @@ def summarize(database: Database, device: DeviceKey) -> Summary:
     heaviest = sorted(rows, key=lambda row: -row.winner.default_us)[:MOST_ROWS]
     return Summary(
         device=device,
-        roofline=roofline,
+        roofline=max(roofs.values(), default=roofline),
         winner_count=len(rows),
         mean_gain=geometric_mean(row.gain for row in rows) if rows else None,
         rows=sorted(heaviest, key=lambda row: (row.winner.problem.family, -row.gain)),
@@ -98,6 +99,15 @@ def bounded(value: float) -> float:
     return min(max(value, 1e-30), 1e30)
 
 
+def _roofs(measured: Roofline, winners: Sequence[Winner]) -> dict[str, Roofline]:
+    """By dtype. The peaks may have been read on a busy machine, and know no matrix units, so kernels raise them."""
+    bandwidth = max([measured.bytes_per_second, *(it.bytes * 1e6 / it.best_us for it in winners)])
+    rates: defaultdict[str, float] = defaultdict(lambda: measured.flops_per_second)
+    for winner in winners:
+        rates[winner.problem.dtype] = max(rates[winner.problem.dtype], winner.flops * 1e6 / winner.best_us)
+    return {dtype: Roofline(bounded(rate), bounded(bandwidth)) for dtype, rate in rates.items()}
+
+
 def _names(problems: Iterable[ProblemKey]) -> dict[ProblemKey, str]:
     """Descriptions, with the template's hash where results of several versions are stored."""
     alike: defaultdict[tuple[str, str, str], list[ProblemKey]] = defaultdict(list)
@@ -116,7 +126,7 @@ def _row(winner: Winner, name: str, roofline: Roofline | None) -> Row:
     if roofline is None or not (winner.flops or winner.bytes):
         return Row(winner, name, gain, None, "")
     computing, moving = winner.flops / roofline.flops_per_second, winner.bytes / roofline.bytes_per_second
-    share = bounded(max(computing, moving) * 1e6 / winner.best_us)
+    share = min(bounded(max(computing, moving) * 1e6 / winner.best_us), 1)  # above it only by rounding
     return Row(winner, name, gain, share, "compute" if computing > moving else "memory")
 
 

@@ -19,9 +19,11 @@ from clgen.selection.keys import device_key, neighbour_key, problem_key
 from clgen.selection.matrix_trial import passes_trial
 from clgen.selection.shape_classes import ByShapeClass
 from clgen.selection.slicing import sliced
-from tuning_db import Database, Snapshot
+from tuning_db import Database, Origin, Snapshot
 
 DRAWN_SUBSTITUTES = 4
+_MEASURED_HERE = (Origin.nearest, Origin.other_driver)  # on this card, against today's defaults
+_WORTHWHILE_GAIN = 1.05
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,21 @@ class Selection:
         return Choice(device, self._problem, plan, settings, origin)
 
     def _suggestions(self) -> Iterator[tuple[Settings, str]]:
+        """Near winners, and then those of this device's far ones that should still beat the default."""
+        far = []
         for offer in self._stored.lookup(self._device_key, self._key):
-            if self._problem.can_borrow(self._key.sizes, offer.sizes) and self._answers.allows(
-                offer.settings, self._info
-            ):
+            if self._problem.can_borrow(self._key.sizes, offer.sizes):
+                if self._answers.allows(offer.settings, self._info):
+                    yield offer.settings, offer.origin
+            elif offer.origin in _MEASURED_HERE and offer.gain >= _WORTHWHILE_GAIN:
+                far.append(offer)
+        expected = [
+            (offer.gain * self._answers.gain_kept(offer.settings, offer.sizes, self._info), offer)
+            for offer in far
+            if self._answers.allows(offer.settings, self._info)
+        ]
+        for gain, offer in sorted(expected, key=lambda pair: -pair[0]):
+            if gain >= _WORTHWHILE_GAIN:
                 yield offer.settings, offer.origin
 
     def _trusted_default(self, limits: DeviceInfo) -> Settings:

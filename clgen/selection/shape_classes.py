@@ -42,6 +42,9 @@ class ByShapeClass:
     def allows(self, settings: Settings, device: DeviceInfo) -> bool:
         return bool(self._ask(_allows, tuple(settings.items()), device))
 
+    def gain_kept(self, settings: Settings, sizes: tuple[int, ...], device: DeviceInfo) -> float:
+        return float(self._ask(_gain_kept, tuple(settings.items()), sizes, device))
+
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         plan: Plan = self._ask(_plan, tuple(settings.items()), device)
         return plan
@@ -74,6 +77,10 @@ def _default(problem: Problem, device: DeviceInfo) -> Any:
 
 def _allows(problem: Problem, settings: Any, device: DeviceInfo) -> bool:
     return problem.allows(dict(settings), device)
+
+
+def _gain_kept(problem: Problem, settings: Any, sizes: tuple[int, ...], device: DeviceInfo) -> float:
+    return problem.gain_kept(dict(settings), sizes, device)
 
 
 def _plan(problem: Problem, settings: Any, device: DeviceInfo) -> Plan:

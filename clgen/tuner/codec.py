@@ -21,6 +21,7 @@ from clgen.ir.expressions import Expression, apply, constant, lookup, walk, wher
 from clgen.ir.expressions.nodes import LEAVES
 
 MAX_ITEMS = 4096  # of a list, and so of an expression's steps and leaves
+MAX_DEPTH = 1024  # of an expression; torch.compile fuses up to 400 operators
 INTEGERS = range(-(2**63), 2**63)
 
 _WORD = re.compile(r"[A-Za-z0-9_]{0,64}")
@@ -143,8 +144,12 @@ def _encode_expression(root: Expression) -> list[list[Any]]:
 def _decode_expression(steps: Any, place: str) -> Expression:
     _require(type(steps) is list and 0 < len(steps) <= MAX_ITEMS, place, f"a list of 1 to {MAX_ITEMS} steps", steps)
     nodes: list[Expression] = []
+    depths: dict[Expression, int] = {}
     for step in steps:
-        nodes.append(_decode_step(step, nodes, f"step {len(nodes)} of {place}"))
+        nodes.append(node := _decode_step(step, nodes, f"step {len(nodes)} of {place}"))
+        depths[node] = 1 + max((depths.get(operand, 1) for operand in node.operands), default=0)
+        if depths[node] > MAX_DEPTH:
+            raise ProblemError(f"{place} is an expression more than {MAX_DEPTH:,} operators deep, which is the limit")
     return nodes[-1]
 
 

@@ -79,16 +79,17 @@ class Schedule:
         self.deadline = -math.inf
 
     def leads(self, search: Search) -> list[Settings]:
-        """The fastest settings of the family's other problems, the nearest first. Their builds are often cached."""
+        """The fastest settings of other problems with the same templates, the nearest first."""
 
         def distance(other: Search) -> tuple[bool, bool, float]:
             pairs = zip(other.key.sizes, search.key.sizes, strict=False)
             apart = sum(abs(math.log(theirs / ours)) for theirs, ours in pairs)
             return other.key.dtype != search.key.dtype, other.key.variant != search.key.variant, apart
 
-        others = [other for other in self._searches if other is not search and other.key.family == search.key.family]
+        templates = search.key.template_hash
+        others = [other for other in self._searches if other is not search and other.key.template_hash == templates]
         fastest = (settings for other in sorted(others, key=distance) for settings in other.fastest()[:1])
-        return [settings for settings in fastest if settings in search.space]
+        return [own for own in map(search.space.adapted, fastest) if own and not search.is_hopeless(own)]
 
     def _choose(self, loaded: Search | None) -> Visit | None:
         if self._unvisited:

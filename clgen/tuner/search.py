@@ -10,12 +10,14 @@ from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
 from clgen.selection.cost import cost
 from clgen.selection.keys import device_key, problem_key
+from clgen.tuner import pruning
 from clgen.tuner.results import Report
 from clgen.tuner.strategies import Key, Strategy, StrategyFactory, key_of
 from clgen.tuner.timing import MARGIN
 from tuning_db import Database, Measurement, Status, Winner
 
 BATCH = 4
+MOST_HOPELESS_BATCHES = 25  # in a row, after which the space counts as used up
 
 
 class Search:
@@ -24,7 +26,7 @@ class Search:
         self.bytes, self.cost = problem.bytes, cost(problem)
         self.load_seconds = 0.0  # that a child took to make the data and the reference
         self.key, self.space = problem_key(problem), problem.space(device)
-        self._device, self._database = device_key(device), database
+        self._info, self._device, self._database = device, device_key(device), database
         self.winner = database.winner(self._device, self.key)
         self.default: Settings | None = None  # known once it has passed its check
         self.error = ""
@@ -68,7 +70,7 @@ class Search:
             assert self._strategy is not None
             while True:
                 if not self._queue:
-                    self._queue.extend(self._strategy.ask(BATCH))
+                    self._queue.extend(self._proposals(self._strategy))
                 if not self._queue:
                     self.is_exhausted = True
                     return None
@@ -78,6 +80,22 @@ class Search:
                     if not self.is_unsafe(settings):
                         return settings
                     self._strategy.tell(settings, None)
+
+    def _proposals(self, strategy: Strategy) -> list[Settings]:
+        """Those that might win. The others are not stored, so a later run judges them afresh."""
+        for _ in range(MOST_HOPELESS_BATCHES):
+            asked, hopeful = strategy.ask(BATCH), []
+            for settings in asked:
+                if self.is_hopeless(settings):
+                    strategy.tell(settings, None)
+                else:
+                    hopeful.append(settings)
+            if hopeful or not asked:
+                return hopeful
+        return []
+
+    def is_hopeless(self, settings: Settings) -> bool:
+        return pruning.is_hopeless(self.problem, settings, list(self._outcomes.values()), self._info)
 
     def is_unsafe(self, settings: Settings) -> bool:
         """Whether they were wrong, crashed or hung on any problem of this class."""

@@ -48,7 +48,9 @@ class Worker:
         if search.default is None:
             self._begin(search)
         runner.load()
-        search.put_first([*search.suggestions(), *self._schedule.leads(search)], LEADS_PER_VISIT)
+        # Pruning trusts the rates of matrix units, so the portable default has to get its chance.
+        portable = [it for it in [search.problem.default(runner.device.portable())] if it in search.space]
+        search.put_first([*search.suggestions(), *portable, *self._schedule.leads(search)], LEADS_PER_VISIT)
         seconds = self._schedule.seconds_for(visit)
         end = time.monotonic() + seconds
         while time.monotonic() + runner.build_seconds / 2 < end and self._time_left() > 0:

@@ -10,8 +10,10 @@ from click.testing import CliRunner
 from clgen import kernels
 from clgen.cli.group import clgen
 from clgen.config import config
+from clgen.ir.targets import TARGETS
 from clgen.kernels import broadcast
 from clgen.selection.keys import device_key, problem_key
+from clgen.tuner import standard_workload
 from clgen.tuner.bench import Bench
 from tests.tuner.faulty import Doubling
 from tuning_db import Database, DeviceKey, Measurement, Status, Winner
@@ -109,8 +111,21 @@ def test_show_export_and_import(database, device, tmp_path, monkeypatch):
     run("export", tmp_path / "all.jsonl")
     before = json.loads(run("show", "--json").stdout)
     monkeypatch.setattr(config, "database_path", tmp_path / "other.db")
-    run("import", tmp_path / "all.jsonl")
+    assert "no kernel families ['doubling']" in run("import", tmp_path / "all.jsonl").stderr
     assert json.loads(run("show", "--json").stdout)[0]["config"] == before[0]["config"]
+
+
+@pytest.mark.parametrize("columns", [None, 80])
+def test_tables_fit_and_end_with_the_gain(columns, database, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(columns)) if columns else monkeypatch.delenv("COLUMNS", raising=False)
+    card = TARGETS["gfx1100"]
+    for at, (problem, _) in enumerate(standard_workload(card, ["conv"], ["float16"])[-2:]):
+        database.store_winner(Winner(device_key(card), problem_key(problem), problem.default(card), 4**at, 1, 1, 1))
+    for options in ([], ["--settings"]):
+        *table, last = (shown := run("show", *options).stdout).splitlines()
+        assert max(map(len, table)) <= (columns or 120)
+        assert last == "1 of 2 problems are faster than by default: 2.00× in the geometric mean, and up to 4.00×."
+        assert ("algorithm=fragments" in shown) == bool(options)
 
 
 @pytest.mark.parametrize("family", kernels.FAMILY_NAMES)

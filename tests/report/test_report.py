@@ -3,6 +3,7 @@ import random
 import re
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from html.parser import HTMLParser
 from itertools import pairwise
 
@@ -175,3 +176,15 @@ def test_page_stays_small_and_says_what_it_leaves_out(database, problems, trials
     assert f"{problems * trials:,}trials" in page.text and f"Crash: {problems * trials // 10:,}." in page.text
     assert f"{summary.MOST_SEARCHES} of {problems:,} searches" in page.text
     assert len(page.source) < 2_000_000
+
+
+def test_no_kernel_exceeds_the_roofline(database):
+    fill(database)
+    database.store_roofline(GPU, 1e11, 1e9)  # as read on a busy machine
+    half, slower = replace(key("gemm"), dtype="float16"), replace(key("gemm"), family="conv")
+    database.store_winner(Winner(GPU, half, {"group_size": 64}, 20, 10, 50_000_000, 50_000))
+    database.store_winner(Winner(GPU, slower, {"group_size": 64}, 400, 200, 50_000_000, 1_000))
+    found = summary.summarize(database, GPU)
+    assert found.roofline == pytest.approx((5e12, 1e10))
+    shares = {(row.winner.problem.family, row.winner.problem.dtype): row.share for row in found.rows}
+    assert shares == pytest.approx({("gemm", "gemm dtype"): 1, ("gemm", "float16"): 1, ("conv", "gemm dtype"): 0.5})

@@ -18,6 +18,7 @@ from clgen.kernels.space import Grid, Space
 from clgen.selection.keys import device_key, problem_key
 from clgen.tuner import Report, first_use, read_workload, session
 from clgen.tuner.strategies import Exhaustive
+from torch_bridge.device import state
 from tuning_db import DatabaseWarning, Winner
 
 # No guard around the work: a child that imported the script again would print twice.
@@ -42,6 +43,12 @@ def run(*arguments, status=0):
     result = CliRunner().invoke(clgen, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
+
+
+@pytest.fixture
+def device():
+    """The bridge's, which on the native front is not the one that earlier tests may have opened."""
+    return state.device()
 
 
 @pytest.fixture

@@ -2,9 +2,11 @@ import codecs
 import contextlib
 import json
 import math
+import pickle
 import random
 import re
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -241,3 +243,28 @@ def test_calls_survive_a_spoilt_file_and_a_problem_of_no_family(path, tmp_path, 
     assert "Doubling" in left_out
     assert read_workload(moved.rpartition("are in ")[2]) == [(ADDMM, 2)]
     assert path.read_text() == "notes"
+
+
+@pytest.mark.parametrize("depth", [codec.MAX_DEPTH, 4000])
+def test_a_deep_expression_reaches_a_child_or_is_refused_by_its_limit(depth, path):
+    chain = x = element(0, FLOAT)
+    for _ in range(depth - 1):
+        chain = chain + x
+    problem = BroadcastProblem((chain,), (Operand.dense(FLOAT, (8,)),), (Operand.dense(FLOAT, (8,)),))
+    add_to_workload(path, {problem: 1})
+    if depth > codec.MAX_DEPTH:
+        with pytest.raises(FormatError, match=r"line 2: .*more than 1,024 operators deep"):
+            read_workload(path)
+    else:
+        assert pickle.loads(pickle.dumps(read_workload(path))) == [(problem, 1)]
+
+
+def test_calls_are_saved_as_they_come_and_counted_once(path, monkeypatch):
+    monkeypatch.setattr("clgen.tuner.recording.SAVING_SECONDS", 0.01)
+    recording = Recording(path)
+    recording.calls[ADDMM] += 2
+    while not read_workload(path):
+        time.sleep(0.01)
+    recording.calls[ADDMM] += 3
+    recording.close()
+    assert read_workload(path) == [(ADDMM, 5)]

@@ -51,7 +51,9 @@ class Expression:
         return node
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Expression, (self.operator, self.dtype, self.operands, self.value)
+        """As a list of steps, since pickle would recurse through a chain of operands."""
+        numbers = {node: number for number, node in enumerate(walk([self]))}
+        return _from_steps, ([(it.operator, it.dtype, [*map(numbers.get, it.operands)], it.value) for it in numbers],)
 
     def __repr__(self) -> str:
         numbers = {node: number for number, node in enumerate(walk([self]))}
@@ -96,6 +98,13 @@ class Expression:
     __lshift__, __rshift__ = _binary("shift_left"), _binary("shift_right")
     __lt__, __gt__ = _binary("less"), _binary("less", reflected=True)
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", reflected=True)
+
+
+def _from_steps(steps: Iterable[tuple[str, DType, list[int], Any]]) -> Expression:
+    nodes: list[Expression] = []
+    for operator, dtype, operands, value in steps:
+        nodes.append(Expression(operator, dtype, tuple(nodes[number] for number in operands), value))
+    return nodes[-1]
 
 
 def element(index: int, dtype: DType) -> Expression:

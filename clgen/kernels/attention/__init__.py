@@ -1,65 +1,11 @@
 """The attention family: scaled dot-product attention and its gradient, which never store the scores."""
 
-from typing import Any
-
 from clgen.ir import dtypes
-from clgen.ir.device_info import DeviceInfo
-from clgen.ir.dtypes import DType
-from clgen.ir.expressions import accumulated, apply, counter, lookup, scalar
-from clgen.ir.layout import Operand, Shape
 from clgen.kernels.attention.backward import AttentionBackwardProblem
+from clgen.kernels.attention.examples import examples, workloads
 from clgen.kernels.attention.forward import AttentionProblem
-from clgen.kernels.contract import Family, Problem
+from clgen.kernels.contract import Family
 
 __all__ = ["FAMILY", "AttentionBackwardProblem", "AttentionProblem"]
 
-_HEADS_INSIDE = (0, 2, 1, 3)  # as a linear layer leaves them
-
-
-def _problem(dtype: DType, query: Shape, value: Shape, **options: Any) -> AttentionProblem:
-    shapes = query, (*value[:3], query[3]), value, (*query[:3], value[3])
-    first, second, third, fourth = (Operand.dense(dtype, shape, _HEADS_INSIDE) for shape in shapes)
-    return AttentionProblem(first, second, third, fourth, **options)
-
-
-def _modified(dtype: DType) -> AttentionProblem:
-    """Capped scores, with a bias by head and distance, within a window whose width comes with the call."""
-    real, distance = dtype.compute, counter(2) - counter(3)
-    squashed = apply("tanh", accumulated(real) / 4)
-    return _problem(
-        dtype,
-        (2, 4, 37, 10),
-        (2, 2, 45, 7),
-        seen=(distance > 0) & (distance < 9 * scalar(1, dtypes.int64)),
-        score=4 * squashed + lookup(0, dtype, counter(1)) * distance.cast(real) / 16,
-        slope=1 - squashed * squashed,
-        tables=(Operand.dense(dtype, (4,)),),
-    )
-
-
-def _examples(dtype: DType) -> dict[str, Problem]:
-    causal = _problem(dtype, (1, 2, 75, 24), (1, 2, 75, 24), causal=True)
-    mask = Operand.dense(dtypes.bool_, (2, 1, 21, 70)).broadcast_to((2, 4, 21, 70))
-    masked = _problem(dtype, (2, 4, 21, 10), (2, 2, 70, 7), mask=mask, dropout=True)
-    return {
-        "causal": causal,
-        "causal_backward": AttentionBackwardProblem.of(causal),
-        "masked": masked,
-        "masked_backward": AttentionBackwardProblem.of(masked),
-        "modified": _modified(dtype),
-        "modified_backward": AttentionBackwardProblem.of(_modified(dtype)),
-        "decoding": _problem(dtype, (1, 4, 1, 16), (1, 2, 1100, 12)),
-    }
-
-
-def _workloads(dtype: DType, device: DeviceInfo) -> list[Problem]:
-    """A vision transformer and a language model in training, then the latter generating."""
-    images, texts = (1 if device.is_cpu else 64, 12, 197, 64), (1 if device.is_cpu else 8, 12, 512, 64)
-    training = _problem(dtype, images, images), _problem(dtype, texts, texts, causal=True, dropout=True)
-    return [
-        *(problem for forward in training for problem in (forward, AttentionBackwardProblem.of(forward))),
-        _problem(dtype, (1, 12, 1, 64), (1, 12, 1024, 64)),
-    ]
-
-
-FAMILY = Family("attention", (AttentionProblem, AttentionBackwardProblem), _examples, _workloads, dtypes.FLOATS)
+FAMILY = Family("attention", (AttentionProblem, AttentionBackwardProblem), examples, workloads, dtypes.FLOATS)

@@ -13,7 +13,7 @@ from clgen.kernels.contract import Problem, ShapeClass
 from clgen.kernels.conv.geometry import Geometry
 from clgen.kernels.conv.lowering import Lowering
 from clgen.kernels.conv.reference import Convolution
-from clgen.kernels.product import algorithms, depthwise
+from clgen.kernels.product import algorithms, depthwise, estimates
 from clgen.kernels.product.contraction import Contraction, epilogue_or_sum, name_operands
 from clgen.kernels.product.problem import ProductProblem
 from clgen.kernels.space import Settings, Space
@@ -93,6 +93,12 @@ class ConvProblem(ProductProblem):
             form = "channels-last" if self._is_channels_last() else "planar"
             return ShapeClass(f"depthwise {self.direction} {form}", product.sizes)
         return ShapeClass(algorithms.variant(product), product.for_tiles().sizes)
+
+    def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
+        return 0.0 if self._is_depthwise() else estimates.gain_kept(self._deepest_product(), settings, sizes, device)
+
+    def slowdown(self, settings: Settings, best: Settings, device: DeviceInfo) -> float:
+        return estimates.slowdown(self._deepest_product(), settings, best, device)
 
     def space(self, device: DeviceInfo) -> Space:
         implicit_gemm = algorithms.grids(self._deepest_product(), device)

@@ -18,7 +18,7 @@ _GROUP = 64
 _CODE = tuple((entry - 7.5) ** 3 / 422 for entry in range(16))
 
 
-def _dense(dtype: DType, rows: int, columns: int, depth: int, forms: str, batch: tuple[int, ...] = ()) -> GemmProblem:
+def dense(dtype: DType, rows: int, columns: int, depth: int, forms: str, batch: tuple[int, ...] = ()) -> GemmProblem:
     def matrix(shape: tuple[int, int], form: str) -> Operand:
         order = [*range(len(batch)), *((-1, -2) if form == "T" else (-2, -1))]
         return Operand.dense(dtype, batch + shape, order)
@@ -38,6 +38,13 @@ def in_four_bits(dtype: DType, outputs: int, inputs: int) -> Prologue:
     nibble = element(0, dtypes.uint8) >> counter(0).cast(dtypes.uint8) & 15
     value = lookup(0, dtypes.float32, nibble).cast(dtype.compute) * element(1, dtype)
     return Prologue(dtype, ((outputs,), (groups, _GROUP // 2, 2)), value, sources, ((0, 0, 0, 4),), (_CODE,))
+
+
+def in_eight_bits(dtype: DType, outputs: int, inputs: int) -> Prologue:
+    """A layer's weight, with a scale for each output."""
+    sources = Operand.dense(dtypes.int8, (outputs, inputs)), Operand.dense(dtype, (outputs, 1))
+    value = element(0, dtypes.int8).cast(dtype.compute) * element(1, dtype)
+    return Prologue(dtype, ((outputs,), (inputs,)), value, sources)
 
 
 def normed(dtype: DType, rows: int, depth: int) -> Prologue:
@@ -67,10 +74,10 @@ def examples(dtype: DType) -> dict[str, Problem]:
     total = dtype.accumulator
     biased = scalar(0, total) * accumulated(total) + element(0, dtype).cast(total)
     return {
-        "mm": _dense(dtype, 68, 140, 52, "NN"),
-        "addmm": replace(_dense(dtype, 37, 72, 44, "NT"), extras=(Operand.dense(dtype, (72,)),), epilogue=biased),
-        "bmm": _dense(dtype, 20, 13, 33, "TN", (3,)),
-        "deep": replace(_dense(dtype, 3, 5, 701, "TT"), extras=(Operand.dense(dtype, (3, 1)),), epilogue=biased),
+        "mm": dense(dtype, 68, 140, 52, "NN"),
+        "addmm": replace(dense(dtype, 37, 72, 44, "NT"), extras=(Operand.dense(dtype, (72,)),), epilogue=biased),
+        "bmm": dense(dtype, 20, 13, 33, "TN", (3,)),
+        "deep": replace(dense(dtype, 3, 5, 701, "TT"), extras=(Operand.dense(dtype, (3, 1)),), epilogue=biased),
         "strided": GemmProblem(
             Operand(dtype, (2, 1, 9, 7), (200, 0, 21, 2), aligned=False),
             Operand(dtype, (3, 7, 11), (1, 40, 3), aligned=False),
@@ -83,8 +90,8 @@ def examples(dtype: DType) -> dict[str, Problem]:
 def workloads(dtype: DType, device: DeviceInfo) -> list[Problem]:
     side, tokens, width, heads = (768, 256, 256, 8) if device.is_cpu else (4096, 4096, 768, 96)
     return [
-        _dense(dtype, side, side, side, "NN"),
-        _dense(dtype, tokens, 4 * width, width, "NT"),
-        _dense(dtype, width, width, tokens, "TN"),
-        _dense(dtype, 256, 256, 64, "NT", (heads,)),
+        dense(dtype, side, side, side, "NN"),
+        dense(dtype, tokens, 4 * width, width, "NT"),
+        dense(dtype, width, width, tokens, "TN"),
+        dense(dtype, 256, 256, 64, "NT", (heads,)),
     ]

@@ -12,7 +12,7 @@ from clgen.ir.layout import Array, Axis, Operand, axes_of
 from clgen.ir.plan import Launch, Plan
 from clgen.kernels.composition import moved
 from clgen.kernels.contract import Problem, ShapeClass
-from clgen.kernels.product import algorithms, matrix_vector, tiled
+from clgen.kernels.product import algorithms, estimates, matrix_vector, tiled
 from clgen.kernels.product.contraction import Contraction, epilogue_or_sum, name_operands, operands_of, refined
 from clgen.kernels.product.loader import Access
 from clgen.kernels.product.problem import ProductProblem
@@ -90,6 +90,13 @@ class GemmProblem(ProductProblem):
     def shape_class(self) -> ShapeClass:
         product = self._product()
         return ShapeClass(algorithms.variant(product), product.for_tiles().sizes if self.flops else (1, 1, 1, 1))
+
+    def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
+        # The model knows nothing of what a prologue costs.
+        return 0.0 if self.prologues else estimates.gain_kept(self._product(), settings, sizes, device)
+
+    def slowdown(self, settings: Settings, best: Settings, device: DeviceInfo) -> float:
+        return 0.0 if self.prologues else estimates.slowdown(self._product(), settings, best, device)
 
     def space(self, device: DeviceInfo) -> Space:
         grids = algorithms.grids(self._product(), device)

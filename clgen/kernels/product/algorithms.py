@@ -42,10 +42,11 @@ def default(product: Contraction, device: DeviceInfo) -> Settings:
     """Of a few proven tiles, the one with the least time lost to padding and to idle compute units."""
     if settings := matrix_vector.default(product, device):
         return settings
-    candidates = [
-        each for algorithm in (tiled, matrix, fragments, packed) for each in algorithm.candidates(product, device)
-    ]
-    return tiles.cheapest(candidates, product, device)
+    return tiles.cheapest(candidates(product, device), product, device)
+
+
+def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate]:
+    return [each for algorithm in (tiled, matrix, fragments, packed) for each in algorithm.candidates(product, device)]
 
 
 def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:

@@ -75,6 +75,11 @@ def _cheapest_sides(blocking: Blocking, work: tiles.Work, device: DeviceInfo) ->
     return min(choices, key=lambda sides: blocking.tile(*sides).cost(work, device, _rate(*sides)))
 
 
+def cost(blocking: Blocking, work: tiles.Work, device: DeviceInfo) -> float:
+    sides = _cheapest_sides(blocking, work, device)
+    return blocking.tile(*sides).cost(work, device, _rate(*sides))
+
+
 def _serves(product: Contraction, device: DeviceInfo) -> bool:
     return (
         device.favours_serial_work
