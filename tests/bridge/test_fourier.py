@@ -9,7 +9,7 @@ sweep = pytest.mark.sweep
 CLOSE = {"rtol": 1e-5, "atol": 1e-5}
 
 
-@pytest.mark.parametrize("length", [1, 2, 15, 49, 122, 400, 5000, pytest.param(134, marks=sweep)])
+@pytest.mark.parametrize("length", [1, 2, 8, 15, 49, 122, 400, 5000, pytest.param(134, marks=sweep)])
 def test_real_transforms_and_their_gradients(length):
     compare(torch.fft.rfft, randn(3, length), norm="ortho", gradients=True, **CLOSE)
     spectrum = randn(3, length // 2 + 1, dtype=torch.complex64)

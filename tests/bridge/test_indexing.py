@@ -179,3 +179,13 @@ def test_errors():
     compare_errors(lambda x, a, b: x[a, b], x, index, below(3, 3))
     compare_errors(lambda x, index: x[index], randn(0, 2), index)
     compare_errors(torch.index_put, x, (index,), randn(3))
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.5, 1])
+def test_masks_of_several_blocks(share):
+    x = randn(131, 97)
+    mask = torch.rand(x.shape, generator=torch.Generator().manual_seed(0)) < share
+    compare(lambda x, mask: (x[mask], x.masked_select(mask), x.T.masked_select(mask.T)), x, mask)
+    compare(torch.nonzero, (x * mask).T, strides=False)
+    for size in (5, 13000):
+        compare(torch.nonzero_static, mask, size=size, fill_value=-7)

@@ -21,6 +21,14 @@ CASES = pytest.mark.parametrize(
 )
 
 
+def complex_qr(x, mode):
+    """With a positive diagonal. LAPACK makes the last element real, and some of MKL's paths do not."""
+    q, r = linalg.qr(x, mode=mode)
+    phases = torch.ones_like(q[..., 0])
+    phases[..., : min(x.shape[-2:])] = r.diagonal(0, -2, -1).sgn()
+    return q * phases.unsqueeze(-2), r * phases.conj().unsqueeze(-1)
+
+
 def conditioned(*shape, dtype=torch.float32):
     """Well-conditioned matrices, in which the pivots stand out and lie off the diagonal."""
     rows, columns = shape[-2:]
@@ -64,7 +72,7 @@ def test_lu_and_qr(size, dtype, extra):
     x = conditioned(2, size + extra[0], size + extra[1], dtype=dtype)
     compare(linalg.lu_factor, x, **CLOSE)
     compare(linalg.lu, x, **CLOSE)
-    compare(linalg.qr, x, mode="complete", **CLOSE)
+    compare(complex_qr if dtype.is_complex else linalg.qr, x, mode="complete", **CLOSE)
 
 
 @CASES
@@ -155,3 +163,14 @@ def test_empty_matrices_and_batches(function, shape):
 )
 def test_errors(call):
     compare_errors(call, randn(3, 4))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.complex64, marks=sweep)])
+def test_reflections_of_large_matrices_go_through_products(dtype):
+    x = randn(2, 700, 150, dtype=dtype)
+    x[1, :, 3] = 0  # a reflection whose scale is zero
+    compare(linalg.qr, x, **CLOSE)
+    packed, scales = torch.geqrf(x)
+    for left, transpose in ((True, True), (False, False), (False, True)):
+        other = randn(2, 700, 100, dtype=dtype)
+        compare(torch.ormqr, packed, scales, other if left else other.mT, left, transpose, **CLOSE)

@@ -152,3 +152,19 @@ def test_histograms_with_weights_and_density():
 )
 def test_errors(call):
     compare_errors(call, randn(3, 4))
+
+
+@pytest.mark.parametrize("dtype", dtypes(torch.float32, torch.int64, torch.bfloat16)[1:])
+def test_selection_in_long_rows_agrees_with_a_stable_sort(dtype):
+    x = randn(700, 3, dtype=dtype)
+    x[:, 1] = x[0, 1]
+    if dtype.is_floating_point:
+        x[: 30 * len(AWKWARD), 2] = AWKWARD.repeat(30)
+    ordered = x.sort(dim=0, stable=True)
+    for k in (1, 257, 350, 690, 700):
+        found = x.to(DEVICE).kthvalue(k, 0)
+        assert torch.equal(found.indices.cpu(), ordered.indices[k - 1])
+        torch.testing.assert_close(found.values.cpu(), ordered.values[k - 1], rtol=0, atol=0, equal_nan=True)
+    for function in (torch.median, torch.nanmedian):
+        compare(lambda x, function=function: function(x, 0, keepdim=True).values, x)
+        compare(function, x)

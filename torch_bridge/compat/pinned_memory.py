@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
-from torch_bridge.compat import builtins, library
+from torch_bridge.compat import builtins, dynamo, library
 
 
 class _Factory(builtins.Replacement):
@@ -24,7 +24,9 @@ class _Factory(builtins.Replacement):
 
 def _method(original: Callable[..., Tensor]) -> Callable[..., Tensor]:
     factory = _Factory(original)
-    return functools.wraps(original)(lambda *arguments, **keywords: factory(*arguments, **keywords))
+    method = functools.wraps(original)(lambda *arguments, **keywords: factory(*arguments, **keywords))
+    dynamo.hide(method)
+    return method
 
 
 def install() -> None:

@@ -60,6 +60,9 @@ class Passes:
         if radices(length) is None:
             self._convolve(source, target, length, inverse, scale)
             return
+        if self._is_paired(source, target, length):
+            self._pass(source, target, length, inverse, scale, length // 2, 1, is_paired=True)
+            return
         *early, last = pass_lengths(length, self._capacity)
         spares = [self._scratch((*target.operand.shape[:-1], length)) for _ in early[:2]]
         done = 1
@@ -67,6 +70,11 @@ class Passes:
             self._pass(source, spares[index % 2], length, inverse, 1, points, done)
             source, done = spares[index % 2], done * points
         self._pass(source, target, length, inverse, scale, last, done)
+
+    def _is_paired(self, source: Signals, target: Signals, length: int) -> bool:
+        """Whether a real signal's neighbouring points make one complex point, in a single pass of half the length."""
+        to_half = source.dtype.kind != "complex" and target.operand.shape[-1] <= length // 2 + 1
+        return (to_half or source.is_half) and length % 2 == 0 and 4 <= length // 2 <= self._capacity
 
     def _convolve(self, source: Signals, target: Signals, length: int, inverse: bool, scale: float) -> None:
         padded, count = next_power_of_two(2 * length - 1), target.count
@@ -95,9 +103,17 @@ class Passes:
         pointwise("demodulate", second, target, count, target.operand.shape[-1])
 
     def _pass(
-        self, source: Signals, target: Signals, length: int, inverse: bool, scale: float, points: int, done: int
+        self,
+        source: Signals,
+        target: Signals,
+        length: int,
+        inverse: bool,
+        scale: float,
+        points: int,
+        done: int,
+        is_paired: bool = False,
     ) -> None:
-        columns, tile_size = length // points, self._capacity + _PADDING
+        columns, tile_size = 1 if is_paired else length // points, self._capacity + _PADDING
         row_count = target.count * columns
         reads_across, writes_across = columns > 1 or source.is_interleaved, done > 1 or target.is_interleaved
         to_fill_device = ceil_div(row_count, 4 * self._device.compute_units)
@@ -121,6 +137,7 @@ class Passes:
             walk=_walk(kernel, source, target),
             columns=columns,
             done=done,
+            is_paired=is_paired,
             capacity=self._capacity,
             tile_size=tile_size,
             most_rows=_MOST_ROWS,

@@ -1,4 +1,4 @@
-"""The scan family: running sums, products and extremes."""
+"""The scan family: running sums, products and extremes, and the compaction of masks."""
 
 from dataclasses import replace
 
@@ -9,9 +9,10 @@ from clgen.ir.expressions import element
 from clgen.ir.layout import Operand
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.scan.combiners import EXTREMES
+from clgen.kernels.scan.compaction import CompactionProblem, MaskCountProblem
 from clgen.kernels.scan.problem import ScanProblem
 
-__all__ = ["FAMILY", "ScanProblem"]
+__all__ = ["FAMILY", "CompactionProblem", "MaskCountProblem", "ScanProblem"]
 
 
 def _scan(operator: str, values: Operand, dimension: int) -> ScanProblem:
@@ -22,6 +23,7 @@ def _scan(operator: str, values: Operand, dimension: int) -> ScanProblem:
 
 def _examples(dtype: DType) -> dict[str, Problem]:
     sliced = Operand(dtype, (3, 37, 5), (2, 7, 271), aligned=False)
+    mask = Operand(dtypes.bool_, (9001,), (2,), aligned=False)
     inexact = dtype if dtype.is_inexact else dtypes.float32
     return {
         "cumsum": _scan("sum", Operand.dense(dtype, (3, 1301)), 1),
@@ -29,6 +31,8 @@ def _examples(dtype: DType) -> dict[str, Problem]:
         "cummax": _scan("max", Operand.dense(dtype.real, (2, 9004)), 1),
         "cummin": _scan("min", replace(sliced, dtype=dtype.real), 0),
         "logcumsumexp": _scan("logsumexp", Operand.dense(inexact, (301, 7)), 0),
+        "count_mask": MaskCountProblem.of(mask),
+        "nonzero": CompactionProblem.of(mask),
     }
 
 
@@ -38,4 +42,4 @@ def _workloads(dtype: DType, device: DeviceInfo) -> list[Problem]:
     return [_scan("sum", Operand.dense(dtype, shape), dimension) for shape, dimension in cases]
 
 
-FAMILY = Family("scan", (ScanProblem,), _examples, _workloads)
+FAMILY = Family("scan", (ScanProblem, MaskCountProblem, CompactionProblem), _examples, _workloads)

@@ -1,4 +1,4 @@
-"""The sort family: sorting, top-k and searching in sorted rows."""
+"""The sort family: sorting, top-k, selection by rank and searching in sorted rows."""
 
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
@@ -8,14 +8,21 @@ from clgen.kernels.contract import Family, Problem
 from clgen.kernels.rows import with_length
 from clgen.kernels.sort.problem import SortProblem
 from clgen.kernels.sort.search import SearchProblem
+from clgen.kernels.sort.selection import SelectionProblem
 
-__all__ = ["FAMILY", "SearchProblem", "SortProblem"]
+__all__ = ["FAMILY", "SearchProblem", "SelectionProblem", "SortProblem"]
 
 
 def _sort(values: Operand, dimension: int, top: int | None = None) -> SortProblem:
     shape = with_length(values.shape, dimension, top or values.shape[dimension])
     outputs = Operand.dense(values.dtype, shape), Operand.dense(dtypes.int64, shape)
     return SortProblem(values, *outputs, dimension, descending=top is not None)
+
+
+def _select(values: Operand, dimension: int) -> SelectionProblem:
+    shape = with_length(values.shape, dimension, 1)
+    places = Operand.dense(dtypes.int64, shape)
+    return SelectionProblem(values, places, Operand.dense(values.dtype, shape), places, dimension)
 
 
 def _examples(dtype: DType) -> dict[str, Problem]:
@@ -26,6 +33,7 @@ def _examples(dtype: DType) -> dict[str, Problem]:
         "searchsorted": SearchProblem(
             Operand.dense(dtype, (37, 19)), sliced, Operand.dense(dtypes.int64, sliced.shape), right=True
         ),
+        "kthvalue": _select(Operand(dtype, (3, 701, 2), (1, 9, 4), aligned=False), 1),
     }
 
 
@@ -37,9 +45,14 @@ def _workloads(dtype: DType, device: DeviceInfo) -> list[Problem]:
         _sort(vocabulary, 1),
         _sort(Operand.dense(dtype, (rows, 512)), 1),
         _sort(Operand.dense(dtype, (rows * 1024,)), 0),
+        _select(Operand.dense(dtype, (rows, 4096)), 1),
     ]
 
 
 FAMILY = Family(
-    "sort", (SortProblem, SearchProblem), _examples, _workloads, (dtypes.bool_, *dtypes.INTEGERS, *dtypes.FLOATS)
+    "sort",
+    (SortProblem, SearchProblem, SelectionProblem),
+    _examples,
+    _workloads,
+    (dtypes.bool_, *dtypes.INTEGERS, *dtypes.FLOATS),
 )

@@ -21,6 +21,11 @@ from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 _FIRST_SCRATCH = 3
 
 
+def stable_order(values: Array, dimension: int, descending: bool) -> Array:
+    ranks = np.unique(widen(values), return_inverse=True)[1].reshape(values.shape)
+    return np.argsort(-ranks if descending else ranks, dimension, kind="stable")
+
+
 @dataclass(frozen=True)
 class SortProblem(Problem):
     """A stable sort along `dimension`, in which NaN is the largest value and -0 equals 0.
@@ -107,9 +112,7 @@ class SortProblem(Problem):
 
     def reference(self, sample: Sample) -> Sequence[Array]:
         values = sample.inputs[0]
-        ranks = np.unique(widen(values), return_inverse=True)[1].reshape(values.shape)
-        order = np.argsort(-ranks if self.descending else ranks, self.dimension, kind="stable")
-        order = order.take(np.arange(self._wanted), self.dimension)
+        order = stable_order(values, self.dimension, self.descending).take(np.arange(self._wanted), self.dimension)
         return [np.take_along_axis(values, order, self.dimension), order]
 
     def variations(self) -> Sequence[Problem]:

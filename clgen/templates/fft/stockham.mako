@@ -3,6 +3,8 @@
 ## A signal has `columns` = length / points rows, and row c holds its points c, c + columns, c + 2 columns...
 ## Earlier passes have finished transforms of length `done`. A group loads `rows` rows into local memory and
 ## transforms them there, by the same scheme, in stages whose radices are the digits of `radices`.
+##
+## A real signal `is_paired` as x[2n] + i x[2n + 1]. Its spectrum and that of the pairs follow from each other.
 <%namespace name="ends" file="ends.mako"/>
 <%
   T = dtype.c_type
@@ -14,6 +16,10 @@
 ${dtype.c_type} ${name} = roots[min(${step}, points - ${step})];
 ${name}.y = 2 * ${step} > points ? -${name}.y : ${name}.y;
 </%def>
+## The root of twice the order.
+<%def name="half_twiddle(name, step)">
+const ${dtype.c_type} ${name} = ${dtype.function("multiply")}(roots[${step} / 2], ${step} % 2 ? half_step : ${dtype.one});
+</%def>
 __local ${T} tiles[2 * ${tile_size}];
 __local ${T} roots[${capacity // 2 + 1}];
 __local index_t input_starts[${most_rows}], output_starts[${most_rows}], row_columns[${most_rows}];
@@ -23,6 +29,9 @@ const int own_rows = min((index_t)rows, row_count - first_row);
 /* An odd pitch spreads the rows over the banks of local memory. */
 const int pitch = points | 1;
 const uint per_row = ${reciprocal("own_rows")}, per_point = ${reciprocal("points")};
+% if is_paired:
+const ${T} half_step = ${root}(1, 2 * points);
+% endif
 
 for (int step = item; step <= points / 2; step += ${group_size}) roots[step] = ${root}(step, points);
 for (int row = item; row < own_rows; row += ${group_size}) {
@@ -37,12 +46,27 @@ barrier(CLK_LOCAL_MEM_FENCE);
 for (int at = item; at < own_rows * points; at += ${group_size}) {
   const int slow = ${over("at", "reads_across ? per_row : per_point")};
   const int row = reads_across ? at - slow * own_rows : slow, place = reads_across ? slow : at - slow * points;
+% if is_paired and source.is_half:
+  ${T} low, high;
+  % for name, point in (("low", "place"), ("high", "(place + points)")):
+  {
+    ${ends.read("input_starts[row]", point)}
+    ${name} = value;
+  }
+  % endfor
+  ${half_twiddle("w", "place")}
+  const ${T} odd = ${multiply}(low - high, w), value = low + high + (${T})(-odd.y, odd.x);
+% elif is_paired:
+  const index_t even_at = input_starts[row] + 2 * place * input_stride;
+  const ${T} value = (${T})(input[even_at], input[even_at + input_stride]);
+% else:
   const index_t column = row_columns[row], point = column + place * columns;
   ${ends.read("input_starts[row]", "point")}
   if (done > 1) {
     const index_t phase = column - ${kernel.divide("column", "done", done)} * done;
     value = ${multiply}(value, ${root}(phase * place, done * points));
   }
+% endif
   tiles[row * pitch + place] = value;
 }
 barrier(CLK_LOCAL_MEM_FENCE);
@@ -89,9 +113,25 @@ for (ulong digits = radices; digits != 0; digits >>= ${radix_bits}) {
 for (int at = item; at < own_rows * points; at += ${group_size}) {
   const int slow = ${over("at", "writes_across ? per_row : per_point")};
   const int row = writes_across ? at - slow * own_rows : slow, place = writes_across ? slow : at - slow * points;
+% if is_paired and source.is_half:
+  const ${T} pair = tiles[current + row * pitch + place];
+  ${ends.write("output_starts[row]", "2 * place", "pair")}
+  ${ends.write("output_starts[row]", "(2 * place + 1)", "pair.yx")}
+% elif is_paired:
+  const ${T} own = tiles[current + row * pitch + place], mirror = tiles[current + row * pitch + (place ? points - place : 0)];
+  const ${T} even = (${T})(own.x + mirror.x, own.y - mirror.y) / 2, odd = (${T})(own.y + mirror.y, mirror.x - own.x) / 2;
+  ${half_twiddle("w", "place")}
+  if (place < output_length) {
+    ${ends.write("output_starts[row]", "place", f"(even + {multiply}(odd, w))")}
+  }
+  if (place == 0 && points < output_length) {
+    ${ends.write("output_starts[row]", "points", "(even - odd)")}
+  }
+% else:
   const index_t column = row_columns[row], block = ${kernel.divide("column", "done", done)};
   const index_t point = column + (block * (points - 1) + place) * done;
   if (point < output_length) {
     ${ends.write("output_starts[row]", "point", "tiles[current + row * pitch + place]")}
   }
+% endif
 }

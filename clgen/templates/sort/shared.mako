@@ -26,15 +26,20 @@ const index_t input_row = ${walk.offset("input")};
 % endif
 </%def>
 
+## Declares `key`, an unsigned integer that orders as the element does.
+<%def name="read_key(element)">
+<% K = entries.key.c_type %>\
+const ${K} bits = ${"as_ulong" * (entries.stored.itemsize == 8)}(${element});
+const ${K} magnitude = bits & ~sign;
+const ${K} number = magnitude > infinite_magnitude ? ${entries.key.highest} : bits & sign ? sign - magnitude : sign + magnitude;
+const ${K} key = (has_magnitude ? number : bits ^ sign) ^ reversal;
+</%def>
+
 ## Declares `entry`, from place `at` of the line's chunk.
 <%def name="read_entry()">
 % if is_first:
-<% K = entries.key.c_type %>\
-const ${K} bits = ${"as_ulong" * (entries.stored.itemsize == 8)}(input[input_row + (start + at) * input_step]);
-const ${K} magnitude = bits & ~sign;
-const ${K} number = magnitude > infinite_magnitude ? ${entries.key.highest} : bits & sign ? sign - magnitude : sign + magnitude;
-const ulong key = (has_magnitude ? number : bits ^ sign) ^ reversal;
-const ${entry_type()} entry = ${"(ulong2)(key, (ulong)(start + at))" if entries.is_wide else "key << 32 | (ulong)(start + at)"};
+${read_key("input[input_row + (start + at) * input_step]")}
+const ${entry_type()} entry = ${"(ulong2)(key, (ulong)(start + at))" if entries.is_wide else "(ulong)key << 32 | (ulong)(start + at)"};
 % else:
 const ${entry_type()} entry = ${entry_in("source", "row * row_length + start + at")};
 % endif

@@ -1,6 +1,6 @@
 """Operators whose results are as long as a mask has true elements, or as counts add up to.
 
-All start from running totals. The element that owns place `j` of a result is the first whose total exceeds `j`.
+Masks are compacted by blocks. With counts, the owner of a result's place `j` is the first whose total exceeds `j`.
 """
 
 import math
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from clgen.ir import dtypes
 from clgen.ir.expressions import where
+from clgen.kernels.scan import CompactionProblem, MaskCountProblem
 from clgen.kernels.sort import SearchProblem
 from torch_bridge.dispatch import Leaves, Planner, aten, broadcast_shape, composite, operand, planned
 from torch_bridge.dispatch.outputs import check_in_place_shape
@@ -19,7 +20,7 @@ from torch_bridge.operators.indexing import steps
 
 
 @planned(takes_float8=True)
-def running_count(plan: Planner, x: Tensor) -> Tensor:
+def _running_count(plan: Planner, x: Tensor) -> Tensor:
     """The number of nonzero elements up to each, in row-major order."""
     totals = plan.empty((x.numel(),), torch.int32 if x.numel() < 2**31 else torch.int64)
     return scan(plan, "sum", plan.reshape(x, totals.shape), 0, [totals], lambda value: value.differs(0))
@@ -34,32 +35,63 @@ def _find_owners(plan: Planner, totals: Tensor, owners: Tensor) -> Tensor:
     return owners
 
 
-@planned()
-def _coordinates(plan: Planner, totals: Tensor, shape: list[int], size: int, fill_value: int | None) -> Tensor:
+@planned(takes_float8=True)
+def _count_blocks(plan: Planner, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Where `x` is not zero, as a new flat mask unless it is one, and the running totals of that mask's blocks."""
+    if x.dtype == torch.bool and x.is_contiguous():
+        mask, made = x.view(-1), plan.empty((0,), torch.bool)
+    else:
+        mask = made = plan.empty((x.numel(),), torch.bool)
+        plan.map(lambda value: value.differs(0), made.view(x.shape), x)
+    problem = MaskCountProblem.of(operand(mask))
+    totals = plan.empty(problem.counts.shape, torch.int64)
+    plan.run(problem, [mask], [totals])
+    return made, scan(plan, "sum", totals, 0, [plan.empty_like(totals)]) if totals.numel() > 1 else totals
+
+
+def _mask_and_totals(x: Tensor) -> tuple[Tensor, Tensor]:
+    made, totals = _count_blocks(x)
+    return made if made.numel() else x, totals
+
+
+def _compact(plan: Planner, mask: Tensor, totals: Tensor, places: Tensor) -> Tensor:
+    if mask.numel():
+        flat = mask.view(-1)
+        plan.run(CompactionProblem(operand(flat), operand(totals), operand(places)), [flat, totals], [places])
+    return places
+
+
+@planned(takes_float8=True)
+def _coordinates(
+    plan: Planner, mask: Tensor, totals: Tensor, shape: list[int], size: int, fill_value: int | None
+) -> Tensor:
     result = plan.empty((size, len(shape)), torch.int64, (1, max(size, 1)) if fill_value is None else None)
     if len(shape) == 1 and fill_value is None:
-        _find_owners(plan, totals, result[:, 0])
+        _compact(plan, mask, totals, result[:, 0])
         return result
-    owners = _find_owners(plan, totals, plan.empty((size,), torch.int64))
+    places = plan.empty((size,), torch.int64)
+    if fill_value is not None:
+        plan.fill(places, -1)
+    _compact(plan, mask, totals, places)
     for dim, length in enumerate(shape):
-        numbers = max(math.prod(shape[dim + 1 :]), 1), max(length, 1), totals.numel(), fill_value or 0
+        numbers = max(math.prod(shape[dim + 1 :]), 1), max(length, 1), fill_value or 0
         leaves = Leaves()
-        owner, step, period, end, filler = (leaves.read(value, dtypes.int64) for value in (owners, *numbers))
-        plan.broadcast([result[:, dim]], [where(owner < end, owner // step % period, filler)], leaves)
+        place, step, period, filler = (leaves.read(value, dtypes.int64) for value in (places, *numbers))
+        plan.broadcast([result[:, dim]], [where(place >= 0, place // step % period, filler)], leaves)
     return result
 
 
 @composite(aten.nonzero.default)
 def nonzero(x: Tensor) -> Any:
-    totals = running_count(x)
-    return _coordinates(totals, x.shape, _last(totals), None)
+    mask, totals = _mask_and_totals(x)
+    return _coordinates(mask, totals, x.shape, _last(totals), None)
 
 
 @composite(aten.nonzero_static.default)
 def nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Any:
     if size < 0:
         raise RuntimeError("nonzero_static: 'size' must be an non-negative integer")
-    return _coordinates(running_count(x), x.shape, size, fill_value)
+    return _coordinates(*_mask_and_totals(x), x.shape, size, fill_value)
 
 
 @composite(aten.masked_select.default)
@@ -67,14 +99,14 @@ def masked_select(x: Tensor, mask: Tensor) -> Any:
     if mask.dtype != torch.bool:
         raise RuntimeError("masked_select: expected BoolTensor for mask")
     shape = broadcast_shape(mask.shape, x.shape)
-    totals = running_count(mask.expand(shape))
-    return _select(x.expand(shape), totals, _last(totals))
+    mask, totals = _mask_and_totals(mask.expand(shape))
+    return _select(x.expand(shape), mask, totals, _last(totals))
 
 
 @planned(takes_float8=True)
-def _select(plan: Planner, x: Tensor, totals: Tensor, size: int) -> Tensor:
-    owners, result = _find_owners(plan, totals, plan.empty((size,), torch.int64)), plan.empty((size,), x.dtype)
-    steps.gather(plan, "masked_select", plan.reshape(x, (x.numel(), 1)), [owners], result)
+def _select(plan: Planner, x: Tensor, mask: Tensor, totals: Tensor, size: int) -> Tensor:
+    places, result = _compact(plan, mask, totals, plan.empty((size,), torch.int64)), plan.empty((size,), x.dtype)
+    steps.gather(plan, "masked_select", plan.reshape(x, (x.numel(), 1)), [places], result)
     return result
 
 
@@ -87,7 +119,7 @@ def masked_scatter_(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     if mask.dtype != torch.bool:
         raise RuntimeError(f"masked_scatter_ only supports boolean masks, but got mask with dtype {mask.dtype}")
     check_in_place_shape(x.shape, broadcast_shape(x.shape, mask.shape))
-    totals = running_count(mask.expand(x.shape))
+    totals = _running_count(mask.expand(x.shape))
     if source.numel() < x.numel() and source.numel() < _last(totals):
         raise RuntimeError("Number of elements of source < number of ones in mask")
     return _spread(x, mask, source, totals) if source.numel() else x

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from clgen.ir.expressions import accumulated, apply, counter, element, where
+from clgen.ir.expressions import Expression, accumulated, apply, counter, element, where
 from clgen.ir.layout import ceil_div, dense_strides
 from clgen.kernels import linalg
 from clgen.kernels.gemm import GemmProblem
@@ -18,6 +18,7 @@ from torch_bridge.dispatch import Planner, operand
 from torch_bridge.operators.factories import diagonal_number, fill_identity
 
 _PANEL = 32
+_WORTH_PRODUCTS = 2**16  # elements; reflecting fewer is not worth the launches of the blocked form
 
 
 def matrices(plan: Planner, shape: Sequence[int], dtype: torch.dtype, column_major: bool = True) -> Tensor:
@@ -78,8 +79,26 @@ def reflect(plan: Planner, x: Tensor, vectors: Tensor, scales: Tensor, adjoint: 
     for start in starts if adjoint else reversed(starts):
         part = scales[..., start : start + _PANEL]
         inputs, target = [vectors[..., start:, start : start + part.size(-1)], part], x[..., start:, :]
-        problem = linalg.ReflectionProblem(operand(target), operand(inputs[0]), operand(part), adjoint)
-        plan.run(problem, inputs, [target])
+        if target.size(-1) >= _PANEL and target.size(-2) * target.size(-1) >= _WORTH_PRODUCTS:
+            _reflect_at_once(plan, target, inputs[0], part, adjoint)
+        else:
+            problem = linalg.ReflectionProblem(operand(target), operand(inputs[0]), operand(part), adjoint)
+            plan.run(problem, inputs, [target])
+
+
+def _reflect_at_once(plan: Planner, x: Tensor, packed: Tensor, scales: Tensor, adjoint: bool) -> None:
+    """The compact WY form: with S = diag(scales) V^H and U the strict upper triangle of S V, Q = I - V (I + U)^-1 S."""
+
+    def scaled(scale: Expression, part: Expression) -> Expression:
+        if not x.is_complex():
+            return scale * part
+        return (apply("conjugate", scale) if adjoint else scale) * apply("conjugate", part)
+
+    vectors = triangle(plan, matrices(plan, packed.shape, x.dtype), packed, upper=False)
+    rows = plan.map(scaled, plan.empty(vectors.mT.shape, x.dtype), scales.unsqueeze(-1), vectors.mT)
+    overlaps = _product(plan, rows, x)
+    substitute(plan, overlaps, _product(plan, rows, vectors), upper=not adjoint, unit_diagonal=True)
+    _subtract_product(plan, x, vectors, overlaps)
 
 
 def cholesky(plan: Planner, x: Tensor, info: Tensor, first: int = 0) -> None:
@@ -117,6 +136,12 @@ def qr(plan: Planner, x: Tensor, scales: Tensor) -> None:
         panel, part = x[..., start:, start:end], scales[..., start:end]
         plan.run(linalg.QrProblem(operand(panel), operand(part)), [], [panel, part])
         reflect(plan, x[..., start:, end:], panel, part, adjoint=True)
+
+
+def _product(plan: Planner, left: Tensor, right: Tensor) -> Tensor:
+    result = plan.empty((*left.shape[:-1], right.size(-1)), left.dtype)
+    plan.run(GemmProblem(operand(left), operand(right), operand(result)), [left, right], [result])
+    return result
 
 
 def _subtract_product(plan: Planner, x: Tensor, left: Tensor, right: Tensor) -> None:

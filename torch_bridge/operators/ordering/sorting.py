@@ -1,14 +1,16 @@
 """Sorting, and picking elements by their place in the sorted order. Ties always keep their first order."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from clgen.kernels.rows import with_length
-from clgen.kernels.sort import SortProblem
+from clgen.kernels.sort import SelectionProblem, SortProblem, selection
 from torch_bridge.compat.private import OpOverload
+from torch_bridge.device import state
 from torch_bridge.device.state import DEVICE_TYPE
 from torch_bridge.dispatch import (
     Planner,
@@ -24,6 +26,8 @@ from torch_bridge.dispatch import (
 from torch_bridge.dispatch.outputs import check_apart
 
 Selection = tuple[Tensor, Tensor]  # values and their indices
+
+_SHORTEST_SELECTED, _LONGEST_FOR_ONE_GROUP = 256, 2**16
 
 
 def sort_into(plan: Planner, x: Tensor, dim: int, values: Tensor, descending: bool = False) -> Selection:
@@ -87,8 +91,31 @@ def _pick(ordered: Selection, place: Tensor | int, dim: int, x: Tensor, keepdim:
         parts = [part.narrow(dim, place, 1).clone(memory_format=torch.contiguous_format) for part in ordered]
     else:
         parts = [part.gather(dim, place) for part in ordered]
+    return _shaped(parts, dim, x, keepdim)
+
+
+def _shaped(parts: Sequence[Tensor], dim: int, x: Tensor, keepdim: bool) -> Selection:
     values, indices = (part if keepdim and x.dim() else part.squeeze(dim) for part in parts)
     return values, indices
+
+
+def _is_selected(rows: Tensor, dim: int) -> bool:
+    """Selection gives each row one work-group. A few long rows are better sorted by the whole device."""
+    length, device = rows.size(dim), state.device().info
+    fills_device = length <= _LONGEST_FOR_ONE_GROUP or 16 * rows.numel() >= length * device.compute_units
+    return _SHORTEST_SELECTED <= length <= selection.LONGEST_ROW and fills_device and not rows.is_complex()
+
+
+@planned()
+def _select(plan: Planner, rows: Tensor, place: Tensor | int, dim: int) -> Selection:
+    shape = with_length(tuple(rows.shape), dim, 1)
+    if not isinstance(place, Tensor):
+        plan.fill(ranks := plan.empty((), torch.int64), place)
+        place = ranks.expand(shape)
+    inputs, outputs = [rows, place], (plan.empty(shape, rows.dtype), plan.empty(shape, torch.int64))
+    problem = SelectionProblem(operand(rows), operand(place), operand(outputs[0]), operand(outputs[1]), dim)
+    plan.run(problem, inputs, outputs)
+    return outputs
 
 
 @composite(aten.kthvalue.default)
@@ -96,6 +123,8 @@ def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Selecti
     dim, rows = _reduced_dim("kthvalue", aten.kthvalue.default, x, dim), at_least_1d(x)
     if not 1 <= k <= rows.size(dim):
         raise RuntimeError(f"kthvalue(): selected number k out of range for dimension {dim}")
+    if _is_selected(rows, dim):
+        return _shaped(_select(rows, k - 1, dim), dim, x, keepdim)
     return _pick(topk(rows, k, dim, False), k - 1, dim, x, keepdim)
 
 
@@ -118,6 +147,8 @@ def _declare_median(whole: OpOverload, along: OpOverload, ignores_nan: bool) -> 
                 place = torch.where(numbers > 0, (numbers - 1) // 2, place)
             else:
                 place = torch.where(numbers < length, numbers, place)
+        if _is_selected(rows, dim):
+            return _shaped(_select(rows, place, dim), dim, x, keepdim)
         return _pick(sort_in_any_order(rows, dim), place, dim, x, keepdim)
 
     @composite(whole)
