@@ -10,10 +10,10 @@
   T = dtype.c_type
   multiply, root = dtype.function("multiply"), dtype.function("root_of_unity")
   reciprocal = lambda divisor: f"0x80000000u / (uint)({divisor}) + 1"
-  over = lambda value, reciprocal: f"(int)mul_hi(2 * (uint)({value}), {reciprocal})"
+  over = lambda value, reciprocal: f"(int)((ulong)(2 * (uint)({value})) * ({reciprocal}) >> 32)"
 %>
 <%def name="twiddle(name, step)">
-${dtype.c_type} ${name} = roots[min(${step}, points - ${step})];
+${dtype.c_type} ${name} = roots[2 * ${step} > points ? points - ${step} : ${step}];
 ${name}.y = 2 * ${step} > points ? -${name}.y : ${name}.y;
 </%def>
 ## The root of twice the order.
