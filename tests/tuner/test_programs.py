@@ -99,6 +99,10 @@ def test_a_recorded_program_is_tuned_and_runs_with_the_result(database, device, 
     assert (row["family"], row["dtype"], row["calls"]) == ("broadcast", "float32", 2)
     assert f"Estimated time saved: {2 * (row['default_us'] - row['best_us']) / 1000:,.2f} ms" in tuned.stderr
 
+    [timed] = json.loads(run("bench", "--workload", path, "--dtype", "float32", "--json").stdout)
+    assert (timed["calls"], timed["origin"], timed["config"]) == (2, "exact", row["config"])
+    assert run("bench", "--workload", path).stdout.splitlines()[-1].startswith("All calls take")
+
     with torch.ocl.autotune(False), device.trace() as launches:
         x * x
     knobs = " ".join(f"{knob}={value}" for knob, value in row["config"].items())

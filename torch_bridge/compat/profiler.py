@@ -60,7 +60,8 @@ def install() -> None:
     def init(self: Any, *arguments: Any, **keywords: Any) -> None:
         if translated("cuda" if keywords.get("use_cuda") else keywords.get("use_device")) != state.DEVICE_TYPE:
             return construct(self, *arguments, **keywords)  # type: ignore[no-any-return]
-        construct(self, *arguments, **keywords | {"use_cuda": False, "use_device": None, "use_cpu": True})
+        keywords.pop("use_cuda", None)  # which torch 2.14 no longer has
+        construct(self, *arguments, **keywords | {"use_device": None, "use_cpu": True})
         self.use_device = state.DEVICE_TYPE
 
     _Profile.__init__ = init
