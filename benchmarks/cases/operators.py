@@ -111,6 +111,9 @@ OPERATORS: dict[str, Case] = {
     "layer_norm": _in_any_mode(partial(functional.layer_norm, normalized_shape=(1024,)), (65536, 1024)),
     "softmax": _in_any_mode(partial(torch.softmax, dim=-1), (65536, 1024)),
     "small_add": _in_any_mode(torch.add, (12,), (12,), repeats=2000),
+    # Sizes for a CPU
+    "softmax_small": _case(partial(torch.softmax, dim=-1), (2048, 512)),
+    "argmax_small": _case(partial(torch.argmax, dim=1), (2048, 512)),
     # The cost of a call
     "small_add_x1000": _thousand_times(lambda x: x + x),
     "view_x1000": _thousand_times(lambda x: x.view(3, 4).t()),
