@@ -9,6 +9,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 import torch_bridge  # noqa: F401
 
 DEVICE = "ocl"
+WIDEST = torch.float64 if torch.ocl.get_device_properties().has_float64 else torch.float32
+needs_float64 = pytest.mark.skipif(WIDEST is not torch.float64, reason="the device has no float64")
 
 
 def randn(*shape, dtype=torch.float32, seed=0):

@@ -49,7 +49,7 @@ def test_errors():
         randn(7, 6),
         OFFSETS,
         mode="sum",
-        per_sample_weights=randn(9).double(),
+        per_sample_weights=randn(9).half(),
         match="per_sample_weights",
     )
     table = randn(6, 7).T.to("ocl").requires_grad_()

@@ -62,7 +62,7 @@ def test_decreasing_offsets_are_reported():
 
 def test_errors():
     x, weights, offsets = FORMS["rows"](torch.float32)
-    compare_errors(grouped_mm, x.double(), weights, offsets, match="Expected mat_a to be Float32")
+    compare_errors(grouped_mm, x.int(), weights, offsets, match="Expected mat_a to be Float32")
     compare_errors(grouped_mm, x, weights.bfloat16(), offsets, match="same dtype")
     compare_errors(grouped_mm, x[0], weights, offsets)
     compare_errors(grouped_mm, x, weights.mT, offsets)

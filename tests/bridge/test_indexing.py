@@ -171,7 +171,7 @@ def test_errors():
     compare_errors(torch.gather, x, 2, index)
     compare_errors(torch.index_select, x, 0, index.float(), match="int32/int64")
     compare_errors(torch.index_add, x, 0, index, randn(3, 4), match="Number of indices")
-    compare_errors(torch.scatter, x, 0, index[None], x.double(), match="self.dtype to be equal to src.dtype")
+    compare_errors(torch.scatter, x, 0, index[None], x.half(), match="self.dtype to be equal to src.dtype")
     compare_errors(torch.scatter, x.to(torch.int8), 0, index[None], 300)
     compare_errors(torch.scatter, x.half(), 0, index[None], 1e6)
     compare_errors(torch.index_fill, x.half(), 0, index, 1e6)

@@ -9,10 +9,14 @@ import torch
 
 from clgen.errors import ProblemError
 from clgen.ir import dtypes
+from tests.bridge.compare import needs_float64
 from tests.bridge.device_helpers import run_program, upload, values
 from torch_bridge.device import state, tensors, transfers
 
-STORABLE = [getattr(torch, dtype.name) for dtype in dtypes.ALL] + [torch.float8_e4m3fn, torch.bits16]
+STORABLE = [
+    pytest.param(getattr(torch, dtype.name), marks=[needs_float64] * (dtype.real is dtypes.float64))
+    for dtype in dtypes.ALL
+] + [torch.float8_e4m3fn, torch.bits16]
 
 
 @pytest.mark.parametrize("dtype", STORABLE, ids=str)

@@ -103,7 +103,7 @@ def test_errors():
     compare_errors(F.layer_norm, x, (4,))
     compare_errors(F.layer_norm, x, (5,), randn(4))
     compare_errors(F.layer_norm, x, ())
-    compare_errors(F.layer_norm, x, (5,), randn(5).double(), match="mixed dtype")
+    compare_errors(F.layer_norm, x, (5,), randn(5).half(), match="mixed dtype")
     compare_errors(F.layer_norm, x.long(), (5,), match="not implemented for")
     compare_errors(aten.native_group_norm, x, None, None, 3, 6, 20, 4, 1e-5)
     compare_errors(aten.native_batch_norm, x[:0], None, None, None, None, True, 0.1, 1e-5)

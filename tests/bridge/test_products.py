@@ -44,7 +44,7 @@ def test_matrix_products_in_place_and_into_out():
 
 def test_matrix_products_raise_the_errors_of_the_cpu():
     compare_errors(torch.mm, randn(2, 3), randn(4, 5))
-    compare_errors(torch.mm, randn(2, 3), randn(3, 5, dtype=torch.float64))
+    compare_errors(torch.mm, randn(2, 3), randn(3, 5, dtype=torch.float16))
     compare_errors(torch.bmm, randn(2, 3, 4), randn(3, 4, 5))
     compare_errors(torch.mv, randn(2, 3), randn(4))
     compare_errors(torch.addmm, randn(3, 3), randn(2, 3), randn(3, 5))
@@ -75,7 +75,7 @@ def test_a_channels_last_image_gives_a_channels_last_result():
 
 def test_convolutions_refuse_bad_arguments():
     compare_errors(F.conv2d, randn(1, 3, 5, 5), randn(2, 4, 3, 3))
-    compare_errors(F.conv2d, randn(1, 3, 5, 5), randn(2, 3, 3, 3, dtype=torch.float64), match="should be the same")
+    compare_errors(F.conv2d, randn(1, 3, 5, 5), randn(2, 3, 3, 3, dtype=torch.float16), match="should be the same")
     compare_errors(F.conv_transpose2d, randn(1, 3, 5, 5), randn(3, 2, 3, 3), output_padding=1, match="output padding")
 
 

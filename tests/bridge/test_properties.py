@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from tests.bridge.compare import compare, random_view
+from tests.bridge.compare import WIDEST, compare, random_view
 
 DTYPES = (torch.float32, torch.int64, torch.float64, torch.int32, torch.uint8, torch.bool)
 OPERATORS = {
@@ -20,7 +20,7 @@ OPERATORS = {
     "assign": lambda x, y, dim: x.index_put_((x > 0,), y.sum().to(x.dtype).clamp(max=x.new_ones(()))),
     "flip": lambda x, y, dim: x.flip(dim).roll(1, dim),
     "softmax": lambda x, y, dim: x.softmax(dim),
-    "layer_norm": lambda x, y, dim: functional.layer_norm(x.double(), x.shape[dim:]),
+    "layer_norm": lambda x, y, dim: functional.layer_norm(x.to(WIDEST), x.shape[dim:]),
     "matmul": lambda x, y, dim: x.unsqueeze(0).mT @ x.unsqueeze(0),
     "pad": lambda x, y, dim: functional.pad(x, (2, 1)),
     "copy": lambda x, y, dim: torch.where(y != 0, x, y).to(torch.int32),

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
-from tests.bridge.compare import DEVICE, compare, compare_errors, randn
+from tests.bridge.compare import DEVICE, compare, compare_errors, needs_float64, randn
 from torch_bridge.compat.generator import stand_in_class
 
 aten = torch.ops.aten
@@ -67,7 +67,7 @@ DRAWS = {
 }
 
 
-@pytest.mark.parametrize("name", DRAWS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[needs_float64] * ("float64" in name)) for name in DRAWS])
 def test_values_are_distributed_as_on_the_cpu(name):
     actual, expected = DRAWS[name](DEVICE), DRAWS[name]("cpu")
     assert (actual.device.type, actual.dtype, actual.shape) == (DEVICE, expected.dtype, expected.shape)
@@ -86,6 +86,7 @@ def test_neighbours_and_successive_draws_are_uncorrelated():
         assert (values.corrcoef() - torch.eye(8)).abs().max() < 0.045
 
 
+@needs_float64
 def test_float64_has_53_random_bits():
     whole = (torch.rand(COUNT, dtype=torch.float64, device=DEVICE).cpu() * 2**53).long()
     assert all(abs((whole >> bit & 1).double().mean() - 0.5) < 0.012 for bit in range(53))

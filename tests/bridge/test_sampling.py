@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy import special
 
-from tests.bridge.compare import DEVICE, compare_errors
+from tests.bridge.compare import DEVICE, compare_errors, needs_float64
 
 WEIGHTS = torch.tensor([0.0, 1.0, 5.0, 0.0, 2.0, 0.0])
 
@@ -67,6 +67,7 @@ def test_randperm_refuses_a_dtype_that_cannot_hold_the_numbers():
         torch.randperm(257, dtype=torch.uint8, device=DEVICE)
 
 
+@needs_float64
 @pytest.mark.parametrize("family", ["gamma", "beta"])
 def test_the_derivative_of_a_draw_keeps_its_quantile(family):
     """The CPU's are approximations, so the reference is a difference of SciPy's quantile functions."""

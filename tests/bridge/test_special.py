@@ -117,7 +117,7 @@ def test_polygamma(order):
     values = torch.cat([spread(1e-3, 1e4), -torch.arange(20) - 0.25])
     assert_accurate(lambda x: torch.polygamma(order, x), [values], torch.float32, 16, floor=order == 0)
     compare(torch.Tensor.polygamma_, torch.tensor([0, 0.5, math.inf, -math.inf, math.nan]), order)
-    compare_errors(torch.polygamma, -1, values)
+    compare_errors(torch.polygamma, -1, values.float())
 
 
 @pytest.mark.parametrize("name", sweep_but(POLYNOMIALS, ("shifted_chebyshev_polynomial_v", "legendre_polynomial_p")))

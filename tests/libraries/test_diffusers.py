@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import torch_bridge  # noqa: F401
+from tests.bridge.device_helpers import run_program
 
 diffusers = pytest.importorskip("diffusers")
 pytestmark = pytest.mark.sweep
@@ -46,3 +47,17 @@ def test_a_pipeline_that_is_offloaded_runs_on_the_device(tmp_path):
     assert seen == {"ocl"}
     expected = draw(diffusers.DDIMPipeline.from_pretrained(tmp_path))
     torch.testing.assert_close(results, (expected, expected), rtol=0, atol=1e-3)
+
+
+def test_position_tables_on_a_device_without_float64():
+    run_program("""
+        from tests.portability import modest
+        modest.impose(["float64"])
+        import torch, torch_bridge
+        from diffusers.models.embeddings import get_2d_sincos_pos_embed
+        actual, expected = (
+            get_2d_sincos_pos_embed(32, 8, device=torch.device(it), output_type="pt") for it in ("ocl", "cpu")
+        )
+        assert actual.device.type == "ocl"
+        torch.testing.assert_close(actual.cpu(), expected.float())
+    """)
