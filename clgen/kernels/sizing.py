@@ -15,6 +15,11 @@ def group_sizes(device: DeviceInfo) -> tuple[int, ...]:
     return powers_of_two(WARP, min(device.max_group_size, 512))
 
 
+def cooperating_group_sizes(device: DeviceInfo) -> tuple[int, ...]:
+    """For kernels with many barriers, at each of which a CPU has to go through the whole group."""
+    return powers_of_two(1 if device.is_cpu else WARP, min(device.max_group_size, 512))
+
+
 def group_size_up_to(device: DeviceInfo, wanted: int) -> int:
     return previous_power_of_two(min(device.max_group_size, wanted))
 

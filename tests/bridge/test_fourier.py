@@ -46,3 +46,7 @@ def test_errors():
     compare_errors(torch.fft.rfft, randn(8, dtype=torch.bfloat16))
     with pytest.raises(RuntimeError, match="for a spectrum of 3"):
         torch._fft_c2r(torch.empty(3, dtype=torch.complex64, device=DEVICE), [0], 0, 64)
+
+
+def test_a_real_transform_overflows_only_where_its_result_does():
+    compare(torch.fft.rfft, torch.tensor([3e38] + [0] * 15))

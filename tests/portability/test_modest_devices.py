@@ -41,6 +41,9 @@ def division():
     edges = torch.tensor([0.0, -0.0, 1, -3, torch.inf, torch.nan])
     compare(lambda a, b: (a / b, (a / b).signbit() & (a == 0) & (b.abs() > 0)), edges[:, None], edges, **EXACT)
     compare(torch.sqrt, torch.cat([b * b, edges]), **EXACT)
+    repeated = b[None, :, None].repeat(1, 1, 41)
+    compare(nn.functional.avg_pool1d, repeated, 41, gradients=True, **EXACT)
+    compare(nn.functional.embedding_bag, torch.arange(1000)[:, None].repeat(1, 41), b[:, None], **EXACT)
     compare(torch.histc, torch.arange(41.0), 41, 0, 41, **EXACT)
     compare(lambda x: nn.functional.interpolate(x, 123, mode="nearest"), randn(1, 1, 41), **EXACT)
 

@@ -16,7 +16,7 @@ from clgen.ir.plan import Plan
 from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
 from clgen.kernels.fft.factors import radices
 from clgen.kernels.fft.passes import Passes, Signals, local_bytes
-from clgen.kernels.sizing import group_size_up_to
+from clgen.kernels.sizing import cooperating_group_sizes, group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 
 __all__ = ["FAMILY", "FftProblem"]
@@ -72,7 +72,7 @@ class FftProblem(Problem):
         return ShapeClass(f"{self._kind} {algorithm}", (max(self._count, 1), self.length))
 
     def space(self, device: DeviceInfo) -> Space:
-        group_sizes = powers_of_two(1 if device.is_cpu else 32, min(device.max_group_size, 512))
+        group_sizes = cooperating_group_sizes(device)
         return Space(Grid({"group_size": group_sizes, "capacity": self._capacities(device)}))
 
     def default(self, device: DeviceInfo) -> Settings:

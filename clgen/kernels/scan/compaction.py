@@ -13,8 +13,8 @@ from clgen.ir.layout import Array, Operand, ceil_div
 from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
-from clgen.kernels.sizing import group_size_up_to
-from clgen.kernels.space import Grid, Settings, Space, powers_of_two
+from clgen.kernels.sizing import cooperating_group_sizes, group_size_up_to
+from clgen.kernels.space import Grid, Settings, Space
 
 BLOCK = 4096  # elements of the mask, which one work-group takes
 
@@ -59,7 +59,7 @@ class MaskCountProblem(Problem):
         return ShapeClass(f"{self.kernel} mask", (max(self.mask.size, 1),))
 
     def space(self, device: DeviceInfo) -> Space:
-        return Space(Grid({"group_size": powers_of_two(1 if device.is_cpu else 32, min(device.max_group_size, 512))}))
+        return Space(Grid({"group_size": cooperating_group_sizes(device)}))
 
     def default(self, device: DeviceInfo) -> Settings:
         return {"group_size": 1 if device.is_cpu else group_size_up_to(device, 256)}

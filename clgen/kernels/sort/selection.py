@@ -13,10 +13,10 @@ from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.rows import check_dimension, related_shapes, row_axes, with_length
-from clgen.kernels.sizing import group_size_up_to
+from clgen.kernels.sizing import cooperating_group_sizes, group_size_up_to
 from clgen.kernels.sort.problem import stable_order
 from clgen.kernels.sort.stages import Entries
-from clgen.kernels.space import Grid, Settings, Space, powers_of_two
+from clgen.kernels.space import Grid, Settings, Space
 
 LONGEST_ROW = 2**31 - 1  # which counters of 32 bits serve
 
@@ -66,7 +66,7 @@ class SelectionProblem(Problem):
         return ShapeClass("select", (max(self.values.size, 1), self._length))
 
     def space(self, device: DeviceInfo) -> Space:
-        return Space(Grid({"group_size": powers_of_two(1 if device.is_cpu else 32, min(device.max_group_size, 512))}))
+        return Space(Grid({"group_size": cooperating_group_sizes(device)}))
 
     def default(self, device: DeviceInfo) -> Settings:
         wanted = 256 if self._length > 1024 else 64

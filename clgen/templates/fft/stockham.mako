@@ -118,8 +118,8 @@ for (int at = item; at < own_rows * points; at += ${group_size}) {
   ${ends.write("output_starts[row]", "2 * place", "pair")}
   ${ends.write("output_starts[row]", "(2 * place + 1)", "pair.yx")}
 % elif is_paired:
-  const ${T} own = tiles[current + row * pitch + place], mirror = tiles[current + row * pitch + (place ? points - place : 0)];
-  const ${T} even = (${T})(own.x + mirror.x, own.y - mirror.y) / 2, odd = (${T})(own.y + mirror.y, mirror.x - own.x) / 2;
+  const ${T} own = tiles[current + row * pitch + place] / 2, mirror = tiles[current + row * pitch + (place ? points - place : 0)] / 2;
+  const ${T} even = (${T})(own.x + mirror.x, own.y - mirror.y), odd = (${T})(own.y + mirror.y, mirror.x - own.x);
   ${half_twiddle("w", "place")}
   if (place < output_length) {
     ${ends.write("output_starts[row]", "place", f"(even + {multiply}(odd, w))")}

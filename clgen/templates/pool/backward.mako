@@ -45,7 +45,7 @@ ${open_taps(0, 1)}
     sum[lane] += (exists & (indices_lanes[${own}] == ${plane_index("pixel")})) ? pooled_lanes[${own}] : ${dtype.zero};
 % else:
     const bool covered = exists${"".join(f" & (pixel{at} >= start{at}) & (pixel{at} < end{at})" for at in range(len(dimensions)))};
-    const ${total.c_type} share = pooled_lanes[${own}] / divisor;
+    const ${total.c_type} share = ${averaged(f"pooled_lanes[{own}]")};
     sum[lane] += covered ? share : ${total.zero};
 % endif
   }

@@ -96,6 +96,6 @@ if (member == 0 && wanted < vector_count) {
   % endif
 % else:
   ${declare_divisor()}
-  ${views["pooled"].write(walk.offset("pooled"), [dtype.cast(f"{lane} / divisor", total) for lane in vectors.lanes("result", width)])}
+  ${views["pooled"].write(walk.offset("pooled"), [dtype.cast(capture(averaged, lane), total) for lane in vectors.lanes("result", width)])}
 % endif
 }

@@ -30,6 +30,8 @@ ${" + ".join(f"{prefix}{at} * {kernel.size(f'{view}_stride{at}', axis.stride(vie
 ${"(" * len(dimensions)}${prefix}0)${"".join(f" * {each.size} + {prefix}{each.dimension})" for each in dimensions[1:])}
 </%def>
 
+<%def name="averaged(sum)">${f"{dtype.compute.function('divide')}({sum}, divisor)" if dtype.is_inexact else f"{sum} / divisor"}</%def>
+
 ## Declares `divisor` for the window from `start0`, ... to `end0`, ...
 <%def name="declare_divisor()">
 <%

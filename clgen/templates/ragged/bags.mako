@@ -62,7 +62,7 @@ if (!has_columns) return;
 const ${dtype.c_type} divisor = ${kernel.size("averages", problem.mode == "mean")} && size ? size : 1;
 #pragma unroll
 for (int lane = 0; lane < ${width}; lane++) {
-  ${dtype.store("result", f"item * {width} + lane", "total[lane] / divisor")}
+  ${dtype.store("result", f"item * {width} + lane", f"{dtype.compute.function('divide')}(total[lane], divisor)")}
 % if problem.mode == "max":
   winners[item * ${width} + lane] = size ? winner[lane] : -1;
 % endif
