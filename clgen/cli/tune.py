@@ -17,6 +17,7 @@ from clgen.kernels import FAMILY_NAMES, family
 from clgen.runtime.driver.discovery import find_device
 from clgen.selection.cost import cost
 from clgen.tuner.recorded_command import record_command
+from clgen.tuner.workload_file import add_to_workload
 from clgen.tuner.workloads import recorded_workload
 from tuning_db import Database
 
@@ -110,10 +111,14 @@ def _record(command: tuple[str, ...], file: str | None, seconds: float | None, a
     if file is None:
         file = str(config.database_path.parent / "workloads" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.jsonl")
     output.print_line(f"Recording to {file}. Ctrl-C stops the program, and starts the tuning.", stderr=True)
+    add_to_workload(Path(file), {})  # a path that will not do is refused before the program starts
+    before = tuner.read_workload(file)
     status = record_command(words, Path(file).absolute(), seconds, STANDARD_ERROR if as_json else None)
-    if not tuner.read_workload(file):
+    if tuner.read_workload(file) == before:
+        if status:
+            raise click.ClickException(f"the program ended with status {status}, and ran nothing on the ocl device")
         raise click.ClickException(
-            f"the program {f'ended with status {status}, and ' if status else ''}ran nothing on the ocl device. "
+            "the program ran nothing on the ocl device. "
             "One that is written for CUDA needs `clgen tune -- clgen run SCRIPT`"
         )
     if status:

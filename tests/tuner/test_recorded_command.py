@@ -36,9 +36,9 @@ def program(tmp_path, database):
     return write
 
 
-def clgen(*arguments):
+def clgen(*arguments, start=("-m", "clgen")):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    command, environment = [sys.executable, "-m", "clgen", *arguments], os.environ | config.environment()
+    command, environment = [sys.executable, *start, *arguments], os.environ | config.environment()
     return subprocess.Popen(command, env=environment, start_new_session=True, **pipes)
 
 
@@ -63,11 +63,28 @@ def test_ctrl_c_ends_the_program_and_not_the_tuning(program, tmp_path):
     assert [calls for _, calls in read_workload(tmp_path / "own.jsonl")] == [7]
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_the_children_of_a_shell_script_end_with_it(number, program, tmp_path, monkeypatch):
+    """A shell's background jobs ignore Ctrl-C, and outlive it."""
+    monkeypatch.chdir(tmp_path)
+    late = PROGRAM.replace("print(", "time.sleep(1); print(") + "time.sleep(600)"
+    (tmp_path / "serve.py").write_text(late)
+    (tmp_path / "go.sh").write_text(f"#!/bin/sh\n'{sys.executable}' serve.py &\nwait\n")
+    (tmp_path / "go.sh").chmod(0o755)
+    quick = "import runpy, clgen.tuner.recorded_command as it; it.GRACE_SECONDS = 0.3; "
+    quick += "runpy.run_module('clgen', run_name='__main__')"
+    process = clgen("tune", "--budget", "0.1", "go.sh", start=["-c", quick])
+    server = psutil.Process(int(process.stdout.readline().split()[-1]))
+    (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+    process.communicate(timeout=60)  # the server shares the pipes
+    assert not server.is_running() or server.status() == psutil.STATUS_ZOMBIE
+
+
 def test_a_descendant_that_ignores_signals_is_killed_and_its_calls_are_kept(program, tmp_path, monkeypatch):
     path, ready = tmp_path / "own.jsonl", tmp_path / "ready"
     deaf = f"""
 for number in (signal.SIGINT, signal.SIGTERM): signal.signal(number, signal.SIG_IGN)
-while "calls" not in config.record.read_text(): time.sleep(0.05)
+while not config.record.exists() or "calls" not in config.record.read_text(): time.sleep(0.05)
 with open({str(ready)!r}, "w") as file: file.write(str(os.getpid()))
 time.sleep(600)
 """
