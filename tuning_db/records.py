@@ -115,6 +115,11 @@ class Winner:
             bytes=validation.integer("bytes", self.bytes),
         )
 
+    @property
+    def gain(self) -> float:
+        """The default's time over the best, kept finite and above zero."""
+        return min(max(self.default_us / self.best_us, 1e-30), 1e30)
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -160,8 +165,7 @@ class Suggestion:
 def suggested(winner: Winner, origin: Origin) -> Suggestion:
     """Does not check the winner's settings again: each new shape of a program asks for several."""
     suggestion = object.__new__(Suggestion)
-    gain = winner.default_us / winner.best_us
-    vars(suggestion).update(settings=dict(winner.settings), origin=origin, sizes=winner.problem.sizes, gain=gain)
+    vars(suggestion).update(settings=dict(winner.settings), origin=origin, sizes=winner.problem.sizes, gain=winner.gain)
     return suggestion
 
 

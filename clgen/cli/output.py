@@ -57,7 +57,7 @@ def print_winners(winners: Sequence[Winner]) -> None:
             winner.problem.description,
             f"{winner.default_us:,.1f}",
             f"{winner.best_us:,.1f}",
-            f"{winner.default_us / winner.best_us:.2f}×",
+            f"{winner.gain:.2f}×",
         )
         for winner in winners
     ]
@@ -66,7 +66,7 @@ def print_winners(winners: Sequence[Winner]) -> None:
 
 
 def gained(winners: Sequence[Winner]) -> str:
-    gains = [min(winner.default_us / winner.best_us, 1e30) or 1e-30 for winner in winners]
+    gains = [winner.gain for winner in winners]
     return (
         f"{sum(gain > 1 for gain in gains)} of {len(gains)} problems are faster than by default: "
         f"{geometric_mean(gains):.2f}× in the geometric mean, and up to {max(gains):.2f}×."

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from statistics import geometric_mean
 
+from clgen.tuner.timing import NO_LAUNCH_US
 from tuning_db import Database, DeviceKey, Measurement, ProblemKey, Roofline, Settings, Status, Tally, Winner
 
 MOST_ROWS = 400
@@ -101,9 +102,10 @@ def bounded(value: float) -> float:
 
 def _roofs(measured: Roofline, winners: Sequence[Winner]) -> dict[str, Roofline]:
     """By dtype. The peaks may have been read on a busy machine, and know no matrix units, so kernels raise them."""
-    bandwidth = max([measured.bytes_per_second, *(it.bytes * 1e6 / it.best_us for it in winners)])
+    launched = [it for it in winners if it.best_us != NO_LAUNCH_US]
+    bandwidth = max([measured.bytes_per_second, *(it.bytes * 1e6 / it.best_us for it in launched)])
     rates: defaultdict[str, float] = defaultdict(lambda: measured.flops_per_second)
-    for winner in winners:
+    for winner in launched:
         rates[winner.problem.dtype] = max(rates[winner.problem.dtype], winner.flops * 1e6 / winner.best_us)
     return {dtype: Roofline(bounded(rate), bounded(bandwidth)) for dtype, rate in rates.items()}
 
@@ -122,12 +124,11 @@ def _names(problems: Iterable[ProblemKey]) -> dict[ProblemKey, str]:
 
 
 def _row(winner: Winner, name: str, roofline: Roofline | None) -> Row:
-    gain = bounded(winner.default_us / winner.best_us)
-    if roofline is None or not (winner.flops or winner.bytes):
-        return Row(winner, name, gain, None, "")
+    if roofline is None or not (winner.flops or winner.bytes) or winner.best_us == NO_LAUNCH_US:
+        return Row(winner, name, winner.gain, None, "")
     computing, moving = winner.flops / roofline.flops_per_second, winner.bytes / roofline.bytes_per_second
     share = min(bounded(max(computing, moving) * 1e6 / winner.best_us), 1)  # above it only by rounding
-    return Row(winner, name, gain, share, "compute" if computing > moving else "memory")
+    return Row(winner, name, winner.gain, share, "compute" if computing > moving else "memory")
 
 
 def _fair_pick(problems: Sequence[ProblemKey]) -> list[ProblemKey]:

@@ -12,6 +12,7 @@ from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
 from clgen.runtime import Allocation, Executable, open_device
 from clgen.selection import engine
+from clgen.selection.slicing import sliced
 from clgen.selection.trial import Trial
 from clgen.tuner import timing
 from clgen.tuner.inspection import Inspector
@@ -55,7 +56,7 @@ class Bench:
 
     def plan(self, settings: Settings) -> str:
         """A digest that is equal for settings that launch the same kernels in the same way."""
-        plan = self._problem.plan(settings, self._device.info)
+        plan = self._plan(self._problem, settings)
         self._planned = key_of(settings), plan
         launches = [
             (
@@ -97,7 +98,7 @@ class Bench:
         return timing.race([partial(self._run, settings) for settings in contenders])
 
     def build_variation(self, variation: Problem, settings: Settings) -> None:
-        executable = self._device.prepare(variation.plan(settings, self._device.info))
+        executable = self._device.prepare(self._plan(variation, settings))
         trial = Trial(self._device, variation)
         _ = trial.expected  # computed now, because the check keeps every other child off the device
         self._variation = trial, executable
@@ -107,11 +108,14 @@ class Bench:
         trial, executable = self._variation
         return trial.check(executable)
 
+    def _plan(self, problem: Problem, settings: Settings) -> Plan:
+        return sliced(problem.plan(settings, self._device.info), problem, self._device.info)
+
     def _run(self, settings: Settings) -> float:
         # The gaps between launches are left out: they show how busy the host is with other builds.
         with self._device.trace() as launches:
             self._executables[key_of(settings)](next(self._addresses), self._scalars)
-        return max(sum(launch.duration_us for launch in launches), 0.001)
+        return max(sum(launch.duration_us for launch in launches), timing.NO_LAUNCH_US)
 
     def _replicate(self, trial: Trial) -> Iterator[list[int]]:
         buffers, info = [*trial.inputs, *trial.outputs], self._device.info

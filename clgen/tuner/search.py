@@ -82,7 +82,7 @@ class Search:
                     self._strategy.tell(settings, None)
 
     def _proposals(self, strategy: Strategy) -> list[Settings]:
-        """Those that might win. The others are not stored, so a later run judges them afresh."""
+        """Those that might win. The others are not stored as failures, since other timings may clear them."""
         for _ in range(MOST_HOPELESS_BATCHES):
             asked, hopeful = strategy.ask(BATCH), []
             for settings in asked:

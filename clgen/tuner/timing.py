@@ -6,6 +6,7 @@ from statistics import median
 
 Run = Callable[[], float]
 
+NO_LAUNCH_US = 0.001  # stands for zero, which cannot be divided by
 MARGIN = 0.02
 PRECISION = 0.01
 MAX_REPEATS = 25

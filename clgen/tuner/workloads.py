@@ -69,10 +69,10 @@ def typical_problems(
 
 
 def recorded_workload(path: str, family_names: Sequence[str], dtype_names: Sequence[str]) -> list[tuple[Problem, int]]:
-    """A file's problems of these families and dtypes, heaviest first. No names mean all."""
+    """A file's problems of these families and dtypes, heaviest first, without empty ones. No names mean all."""
     families = [kernels.family(name).name for name in family_names]
     wanted = [dtypes.by_name(name) for name in dtype_names]
-    recorded = read_workload(path)
+    recorded = [(problem, calls) for problem, calls in read_workload(path) if cost(problem)]
     if not recorded:
         raise ProblemError(f"{path} holds no problems; record a program that runs operators on the ocl device")
     chosen = [

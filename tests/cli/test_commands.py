@@ -3,10 +3,12 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import tuning_db
 from clgen import kernels
 from clgen.cli.group import clgen
 from clgen.config import config
@@ -112,6 +114,7 @@ def test_show_export_and_import(database, device, tmp_path, monkeypatch):
     before = json.loads(run("show", "--json").stdout)
     monkeypatch.setattr(config, "database_path", tmp_path / "other.db")
     assert "no kernel families ['doubling']" in run("import", tmp_path / "all.jsonl").stderr
+    assert "Warning" not in run("import", Path(tuning_db.__file__).with_name("shipped") / "amd-epyc-pocl.jsonl").stderr
     assert json.loads(run("show", "--json").stdout)[0]["config"] == before[0]["config"]
 
 

@@ -13,6 +13,7 @@ from clgen.kernels.gemm import GemmProblem
 from clgen.runtime import Device
 from clgen.selection import engine, slicing
 from clgen.selection.trial import Trial
+from clgen.tuner import bench
 from tests.portability import catalog
 
 RADEON = replace(TARGETS["gfx1030"], has_watchdog=True)
@@ -37,6 +38,22 @@ def test_slices_give_the_same_results(device, name, monkeypatch):
     problems = (it for each in kernels.family(name).examples(dtypes.float32).values() for it in each.variations())
     problem = next(it for it in problems if any("slice_start" in x.source.text for x in launches(it, watched.info)))
     assert Trial(watched, problem).check(engine.choose(watched, problem).executable) is None
+
+
+def test_the_tuner_runs_slices_too(device, monkeypatch):
+    monkeypatch.setattr(slicing, "_COST_PER_MILLISECOND", 1e-3)
+    watched = Device(replace(device.info, name="watched", has_watchdog=True, compute_units=1), device.handle)
+    monkeypatch.setattr(bench, "open_device", lambda index: watched)
+    prepared, prepare = [], Device.prepare
+    monkeypatch.setattr(Device, "prepare", lambda self, plan: prepared.append(plan) or prepare(self, plan))
+    problem, child = kernels.family("broadcast").workloads(dtypes.float32, watched.info)[0], bench.Bench()
+    child.open(0)
+    child.load(problem)
+    prepared.clear()
+    child.build(settings := problem.default(watched.info))
+    child.build_variation(problem, settings)
+    assert [len(plan.launches) > 1 for plan in prepared] == [True, True]
+    assert child.check(settings) is None and child.check_variation() is None
 
 
 def test_only_heavy_launches_under_a_watchdog_are_cut():

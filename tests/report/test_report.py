@@ -188,3 +188,10 @@ def test_no_kernel_exceeds_the_roofline(database):
     assert found.roofline == pytest.approx((5e12, 1e10))
     shares = {(row.winner.problem.family, row.winner.problem.dtype): row.share for row in found.rows}
     assert shares == pytest.approx({("gemm", "gemm dtype"): 1, ("gemm", "float16"): 1, ("conv", "gemm dtype"): 0.5})
+
+
+def test_an_empty_problem_does_not_raise_the_roofline(database):
+    database.store_roofline(GPU, 1e11, 1e9)
+    database.store_winner(Winner(GPU, key("gemm"), {"group_size": 64}, 0.001, 0.001, 0, 262_144))
+    found = summary.summarize(database, GPU)
+    assert found.roofline == (1e11, 1e9) and found.rows[0].share is None

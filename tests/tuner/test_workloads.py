@@ -4,10 +4,14 @@ from dataclasses import replace
 import pytest
 
 from clgen.errors import UnsupportedError
+from clgen.ir.dtypes import float32
+from clgen.ir.layout import Operand
 from clgen.ir.targets import TARGETS
+from clgen.kernels.gemm import GemmProblem
 from clgen.selection.cost import cost
 from clgen.tuner import standard_workload
-from clgen.tuner.workload_file import check_recordable
+from clgen.tuner.workload_file import add_to_workload, check_recordable
+from clgen.tuner.workloads import recorded_workload
 
 CARD = TARGETS["gfx1100"]
 
@@ -54,3 +58,11 @@ def test_names_narrow_it_or_add_to_it(families, dtypes, expected):
 def test_a_dtype_that_no_named_family_has_is_refused():
     with pytest.raises(UnsupportedError, match="no int32 kernels in attention"):
         standard_workload(CARD, ["attention"], ["int32"])
+
+
+def test_a_recordings_empty_problems_are_not_tuned(tmp_path):
+    def product(rows):
+        return GemmProblem(*(Operand.dense(float32, shape) for shape in ((rows, 256), (256, 256), (rows, 256))))
+
+    add_to_workload(tmp_path / "own.jsonl", {product(0): 3, product(2): 1})
+    assert recorded_workload(tmp_path / "own.jsonl", [], []) == [(product(2), 1)]
