@@ -91,12 +91,7 @@ def _add_prologue(schedule: Schedule, step: Step, only_cheap: bool) -> Step | No
             continue
         if only_cheap and not _widens(source):
             continue
-        if not pointwise.is_worth_repeating(schedule, producer, source, step, base.size):
-            continue
-        for index_map, links in pointwise.links_between(schedule, producer, source, step, base).items():
-            if not (moved := source.moved(index_map)):
-                continue
-            both = base.split(index_map).after(moved, {at: moved.stored(write) for at, write in links.items()})
+        for _, both in pointwise.inlinings(schedule, producer, source, step, base):
             own = replace(both, roots=both.roots[len(source.roots) :], writes=both.writes[len(source.writes) :])
             joined = anchor.rebuilt(own.keeping(range(len(own.writes)), count))
             if joined and not _overlaps(joined.writes, producer.reads):

@@ -1,6 +1,7 @@
 """Merges element-wise steps with those that read their results."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from clgen.kernels.reduce import ReduceProblem
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
@@ -58,6 +59,17 @@ def links_between(
             if is_latest and (index_map := source.followed(view, own)):
                 maps[index_map][read] = write
     return maps
+
+
+def inlinings(
+    schedule: Schedule, producer: Step, source: Formula, consumer: Step, formula: Formula
+) -> Iterator[tuple[IndexMap, Formula]]:
+    """Each way to put `source` before `formula`, if that is worth computing it again."""
+    if is_worth_repeating(schedule, producer, source, consumer, formula.size):
+        for index_map, links in links_between(schedule, producer, source, consumer, formula).items():
+            if moved := source.moved(index_map):
+                stored = {at: moved.stored(write) for at, write in links.items()}
+                yield index_map, formula.split(index_map).after(moved, stored)
 
 
 def is_worth_repeating(schedule: Schedule, producer: Step, source: Formula, consumer: Step, size: int) -> bool:

@@ -81,12 +81,7 @@ def _add_prologue(schedule: Schedule, step: Step, part: _Part) -> tuple[Step, _P
             continue
         if any(read.overlaps(step.writes[0]) for read in producer.reads):
             continue
-        if not pointwise.is_worth_repeating(schedule, producer, source, step, base.size):
-            continue
-        for index_map, links in pointwise.links_between(schedule, producer, source, step, base).items():
-            if not (moved := source.moved(index_map)):
-                continue
-            both = base.split(index_map).after(moved, {at: moved.stored(write) for at, write in links.items()})
+        for index_map, both in pointwise.inlinings(schedule, producer, source, step, base):
             indices = tuple(
                 each.viewed(index_map.shape, index_map.split(each.operand.strides)) for each in part.indices
             )
