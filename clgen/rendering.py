@@ -69,7 +69,7 @@ def indent(code: str) -> str:
 def template_hash(folders: Iterable[str]) -> str:
     """Changes whenever a template in one of the folders does, whatever the line ends.
 
-    What the families share (kernel.mako, loops.mako, functions/) is left out, so that an edit there does not make every
+    What the families share (the top folder, and functions/) is left out, so that an edit there does not make every
     stored result stale. That can cost speed only: the hash ranks settings, all of which are checked against the space
     before use, and builds are cached by their whole source.
     """

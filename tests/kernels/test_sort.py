@@ -45,6 +45,38 @@ def test_the_limits_of_a_dtype_are_not_taken_for_padding(device, dtype, descendi
     assert indices.tolist() == [[0, 3, 2, 1, 4] if descending else [1, 4, 2, 0, 3]]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "group_size", "items"),
+    [
+        (dtypes.float32, 1, 3),
+        (dtypes.int64, 1, 3),
+        (dtypes.int64, 32, 5),
+        *(pytest.param(dtype, 256, 7, marks=sweep) for dtype in (dtypes.bool_, dtypes.float16, dtypes.float32)),
+        *(pytest.param(dtypes.int32, group_size, 3, marks=sweep) for group_size in (2, 8, 512)),
+    ],
+    ids=str,
+)
+def test_radix_sort_whichever_bytes_a_row_shares(device, dtype, group_size, items):
+    """Each row skips other passes, so that the rows' entries end on different sides."""
+    generator, shape = np.random.default_rng(0), (6, 9001)
+    varying = generator.integers(0, 2, (6, 1, dtype.itemsize), np.uint8)
+    varying[0], varying[1] = 1, 0
+    raw = generator.integers(0, 2 if dtype is dtypes.bool_ else 256, (*shape, dtype.itemsize), np.uint8) * varying
+    values = raw.view(dtype.numpy).reshape(shape)
+    settings = {"algorithm": "radix", "group_size": group_size, "items_per_thread": items, "chunk": 4096}
+    problem = sort(dtype, *shape, wanted=9000)
+    if settings not in problem.space(device.info):
+        pytest.skip("the device has no such work-groups")
+    _, indices = run(device, problem, [values], settings=settings)
+    np.testing.assert_array_equal(indices, np.argsort(values, kind="stable")[:, :9000])
+
+
+def test_a_long_row_takes_a_radix_sort_on_a_gpu(device):
+    problem = sort(dtypes.float16, 1, 300_001, descending=True)
+    assert problem.default(as_gpu(device))["algorithm"] == "radix"
+    check_as_gpu(device, problem)
+
+
 def test_the_best_few_of_a_vocabulary_take_two_launches(device):
     problem, info = sort(dtypes.float32, 1, 50257, 50), as_gpu(device)
     assert len(problem.plan(problem.default(info), info).launches) == 2

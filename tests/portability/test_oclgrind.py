@@ -19,6 +19,7 @@ from clgen.kernels.matrix_units import UNITS
 from clgen.runtime import Device
 from clgen.selection import trial as checking
 from clgen.selection.trial import Trial
+from tests.kernels.test_sort import sort
 from tests.portability import catalog
 from tests.portability.stand_ins import with_stand_ins
 
@@ -97,6 +98,12 @@ def test_drawn_settings(examine, name, operator):
 @pytest.mark.parametrize("name", catalog.FAMILY_NAMES)
 def test_defaults_of_typical_problems(examine, name):
     examine(catalog.typical(name))
+
+
+@pytest.mark.parametrize(("dtype", "length"), [(dtypes.float32, 300), (dtypes.uint8, 4400)], ids=str)
+def test_a_radix_sort_of_several_tiles(examine, dtype, length):
+    settings = {"algorithm": "radix", "group_size": 32, "items_per_thread": 7, "chunk": 4096}
+    examine([(sort(dtype, 1, length), settings, catalog.GPU)])
 
 
 @pytest.mark.parametrize("dtype", [dtypes.bfloat16, dtypes.float32], ids=str)

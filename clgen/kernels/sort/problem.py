@@ -9,16 +9,15 @@ from clgen.errors import ProblemError
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.expressions.evaluation import widen
-from clgen.ir.layout import Array, Axis, Operand, ceil_div, count, next_power_of_two, previous_power_of_two
+from clgen.ir.layout import Array, Operand, ceil_div, next_power_of_two, previous_power_of_two
 from clgen.ir.plan import Launch, Plan
-from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
-from clgen.kernels.rows import check_dimension, related_shapes, row_axes, with_length
+from clgen.kernels.rows import check_dimension, related_shapes, with_length
 from clgen.kernels.sizing import group_size_up_to
+from clgen.kernels.sort import radix
+from clgen.kernels.sort.rows import FIRST_SCRATCH, Rows
 from clgen.kernels.sort.stages import Entries, Stage, stages_for
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
-
-_FIRST_SCRATCH = 3
 
 
 def stable_order(values: Array, dimension: int, descending: bool) -> Array:
@@ -71,10 +70,10 @@ class SortProblem(Problem):
 
     def describe(self) -> str:
         kind = "sort" if self._wanted == self._length else f"top {self._wanted} of"
-        return f"{kind} {count(self._axes()[0])}×{self._length}"
+        return f"{kind} {self._rows().count}×{self._length}"
 
     def shape_class(self) -> ShapeClass:
-        sizes = count(self._axes()[0]), self._length, self._wanted
+        sizes = self._rows().count, self._length, self._wanted
         return ShapeClass("sort" if self._wanted == self._length else "top", tuple(max(size, 1) for size in sizes))
 
     def space(self, device: DeviceInfo) -> Space:
@@ -88,9 +87,12 @@ class SortProblem(Problem):
                 {"algorithm": ("bitonic",), **shared, "tile": powers_of_two(256, self._largest_tile(device))},
                 lambda settings: int(settings["tile"]) >= 2 * int(settings["group_size"]),
             ),
+            radix.grid(self._rows(), device),
         )
 
     def default(self, device: DeviceInfo) -> Settings:
+        if settings := radix.default(self._rows(), device):
+            return settings
         group_size = group_size_up_to(device, 8 if device.favours_serial_work else 256)
         if device.favours_serial_work:
             return {"algorithm": "insertion", "group_size": group_size, "merged_per_thread": 512, "chunk": 16384}
@@ -101,14 +103,16 @@ class SortProblem(Problem):
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         if not self.values.size:
             return Plan()
+        if settings["algorithm"] == "radix":
+            return radix.plan(self._rows(), settings, device)
         stages = stages_for(self._length, self._wanted, settings)
         launches = []
         for at, stage in enumerate(stages):
-            source = _FIRST_SCRATCH + (at - 1) % 2 if at else None
-            target = _FIRST_SCRATCH + at % 2 if at < len(stages) - 1 else None
+            source = FIRST_SCRATCH + (at - 1) % 2 if at else None
+            target = FIRST_SCRATCH + at % 2 if at < len(stages) - 1 else None
             launches.append(self._launch(stage, source, target, settings, device))
         row_bytes = (stage.result_length * self._entries.itemsize for stage in stages[:-1][:2])
-        return Plan(tuple(launches), tuple(count(self._axes()[0]) * each for each in row_bytes))
+        return Plan(tuple(launches), tuple(self._rows().count * each for each in row_bytes))
 
     def reference(self, sample: Sample) -> Sequence[Array]:
         values = sample.inputs[0]
@@ -128,22 +132,12 @@ class SortProblem(Problem):
         self, stage: Stage, source: int | None, target: int | None, settings: Settings, device: DeviceInfo
     ) -> Launch:
         """`source` and `target` are slots of entries; without them a stage reads the input or writes the outputs."""
-        (rows, along), entries = self._axes(), self._entries
-        group_size, lines = int(settings["group_size"]), count(rows) * stage.runs
-        kernel = KernelBuilder(f"sort_{stage.kernel}", device, [self.input, *self.outputs], lines * stage.chunk)
-        if source is None or target is None:
-            kernel.input("input", 0, entries.stored)
-            kernel.size("input_step", along.stride("input"))
-        if source is None:
-            for name, value in entries.key_constants(self.descending).items():
-                kernel.constant(name, value, entries.key)
-        else:
+        rows, group_size = self._rows(), int(settings["group_size"])
+        lines = rows.count * stage.runs
+        kernel, context = rows.kernel(stage.kernel, device, source is None, target is None, lines * stage.chunk)
+        if source is not None:
             kernel.input("source", source, dtypes.uint64)
-        if target is None:
-            for slot, (name, dtype) in enumerate({"values": entries.stored, "indices": dtypes.int64}.items(), 1):
-                kernel.output(name, slot, dtype)
-                kernel.size(f"{name}_step", along.stride(name))
-        else:
+        if target is not None:
             kernel.output("target", target, dtypes.uint64)
         sizes = {"line_count": lines, "row_length": stage.length, "result_length": stage.result_length}
         for name, value in {**sizes, "chunk": stage.chunk, "kept": stage.kept}.items():
@@ -157,18 +151,8 @@ class SortProblem(Problem):
             kernel.size("piece_length", int(settings["merged_per_thread"]))
             pieces = ceil_div(stage.kept, int(settings["merged_per_thread"]))
             groups = ceil_div(lines * pieces, group_size)
-        return kernel.launch(
-            f"sort/{stage.kernel}.mako",
-            groups,
-            group_size,
-            entries=entries,
-            is_first=source is None,
-            is_last=target is None,
-            runs=stage.runs,
-            pieces=pieces,
-            tile=settings.get("tile"),
-            walk=kernel.walk("row", rows, generic=True),
-        )
+        context |= {"runs": stage.runs, "pieces": pieces, "tile": settings.get("tile")}
+        return kernel.launch(f"sort/{stage.kernel}.mako", groups, group_size, **context)
 
     @property
     def _length(self) -> int:
@@ -186,5 +170,5 @@ class SortProblem(Problem):
         """Drivers take a little local memory for themselves."""
         return previous_power_of_two(min((device.local_memory - 64) // self._entries.itemsize, 4096))
 
-    def _axes(self) -> tuple[list[Axis], Axis]:
-        return row_axes({"input": self.input, "values": self.values, "indices": self.indices}, self.dimension)
+    def _rows(self) -> Rows:
+        return Rows(self.input, self.values, self.indices, self.dimension, self.descending)

@@ -15,10 +15,9 @@ from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.rows import check_dimension, related_shapes, row_axes, with_length
 from clgen.kernels.sizing import cooperating_group_sizes, group_size_up_to
 from clgen.kernels.sort.problem import stable_order
+from clgen.kernels.sort.radix import LONGEST_ROW
 from clgen.kernels.sort.stages import Entries
 from clgen.kernels.space import Grid, Settings, Space
-
-LONGEST_ROW = 2**31 - 1  # which counters of 32 bits serve
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The launches of a sort.
+"""Entries, and the launches of a merge sort.
 
 An entry is an element's key, an unsigned integer that orders as the element does, followed by its index. No two are
 equal, so every way of sorting them is stable. Each stage turns the chunks of a row into sorted runs, and keeps only
