@@ -9,6 +9,7 @@ from multiprocessing.connection import wait
 from tests.opinfo.outcomes import Outcome, Status
 
 _CONTEXT = multiprocessing.get_context("spawn")  # drivers do not survive a fork
+TASKS_PER_WORKER = 2000  # Intel's CPU runtime holds megabytes for each program that it has built
 
 
 def _serve(connection):
@@ -33,10 +34,10 @@ class _Worker:
         self.process = _CONTEXT.Process(target=_serve, args=(theirs,), daemon=True)
         self.process.start()
         theirs.close()
-        self.task, self.since = None, time.monotonic()
+        self.task, self.since, self.given = None, time.monotonic(), 0
 
     def give(self, task):
-        self.task, self.since = task, time.monotonic()
+        self.task, self.since, self.given = task, time.monotonic(), self.given + 1
         self.connection.send(task)
 
     def stop(self):
@@ -61,7 +62,7 @@ def run_in_workers(select, jobs, seconds, task_seconds):
                     yield message
                 elif message is not None and queue is None:
                     queue = deque(select(message))
-                if message is not None and queue:
+                if message is not None and queue and worker.given < TASKS_PER_WORKER:
                     worker.give(queue.popleft())
                     continue
                 worker.stop()
@@ -71,7 +72,7 @@ def run_in_workers(select, jobs, seconds, task_seconds):
                         raise SystemExit("A worker could not start.")
                     cause = f"no answer in {task_seconds:g} s" if has_hung else f"exit code {worker.process.exitcode}"
                     yield Outcome(worker.task, Status.CRASH, cause)
-                    workers += [_Worker()] if queue else []
+                workers += [_Worker()] if queue else []
     finally:
         for worker in workers:
             worker.process.kill()
