@@ -4,6 +4,10 @@
   vector, runs = f"{dtype.c_type}{blocking.vector_width}", blocking.register_vectors
   registers = [(row, run) for row in range(blocking.register_rows) for run in range(runs)]
 %>\
+#ifdef CLGEN_POCL
+/* Unless told, LLVM splits 512-bit vectors in two, and the halves spill. */
+__attribute__((min_vector_width(${8 * dtype.itemsize * blocking.vector_width})))
+#endif
 __attribute__((noinline))
 void clgen_multiply_panel(
   __local const ${dtype.c_type} *down, __local const ${vector} *across, __local ${vector} *sums, const int height, const int steps
