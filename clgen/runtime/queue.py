@@ -17,7 +17,7 @@ from clgen.errors import ClgenError, ProblemError
 from clgen.ir.device_info import DeviceInfo
 from clgen.runtime.binding import BoundKernel
 from clgen.runtime.commands import Command
-from clgen.runtime.driver import forking, handles
+from clgen.runtime.driver import forking, handles, quirks
 from clgen.runtime.driver.builder import Builder
 from clgen.runtime.driver.errors import driver_error, reports_driver_errors
 from clgen.runtime.faults import FaultWord
@@ -71,6 +71,7 @@ class Queue:
         self._flushes = 0
         self._checkpoints: deque[cl.Event] = deque()
         self._last_marker: cl.Event | None = None
+        self._finish_returns_early = quirks.finish_returns_early(self.handle.device)
         # The event of a write owns the host's copy, and waits when it is dropped: keep it until it is complete.
         self._staged: deque[tuple[cl.Event, int]] = deque()
         self._staged_bytes = 0
@@ -178,6 +179,8 @@ class Queue:
     @reports_driver_errors
     def finish(self) -> None:
         self.settle()
+        if self._finish_returns_early:
+            self.mark().wait()
         self.flags.has_new_work = False
         self.handle.finish()
         with self._lock:

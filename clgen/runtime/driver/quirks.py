@@ -82,6 +82,11 @@ def has_watchdog(device: cl.Device) -> bool:
     return bool(device.type & cl.device_type.GPU if timeout is None else timeout)
 
 
+def finish_returns_early(device: cl.Device) -> bool:
+    """In Mesa 22.3, rusticl's clFinish can return before work that was flushed earlier has ended."""
+    return bool(device.platform.name == "rusticl")
+
+
 def shares_memory(device: cl.Device) -> bool:
     with contextlib.suppress(cl.Error):  # OpenCL 2 has deprecated the query
         return bool(device.type & cl.device_type.CPU or device.host_unified_memory)
