@@ -28,9 +28,12 @@ class Row:
 
     winner: Winner
     name: str
-    gain: float
     share: float | None
     bound: str
+
+    @property
+    def gain(self) -> float:
+        return self.winner.gain
 
 
 @dataclass(frozen=True)
@@ -125,10 +128,10 @@ def _names(problems: Iterable[ProblemKey]) -> dict[ProblemKey, str]:
 
 def _row(winner: Winner, name: str, roofline: Roofline | None) -> Row:
     if roofline is None or not (winner.flops or winner.bytes) or winner.best_us == NO_LAUNCH_US:
-        return Row(winner, name, winner.gain, None, "")
+        return Row(winner, name, None, "")
     computing, moving = winner.flops / roofline.flops_per_second, winner.bytes / roofline.bytes_per_second
     share = min(bounded(max(computing, moving) * 1e6 / winner.best_us), 1)  # above it only by rounding
-    return Row(winner, name, winner.gain, share, "compute" if computing > moving else "memory")
+    return Row(winner, name, share, "compute" if computing > moving else "memory")
 
 
 def _fair_pick(problems: Sequence[ProblemKey]) -> list[ProblemKey]:

@@ -16,7 +16,7 @@ from clgen.kernels.rows import check_dimension, related_shapes, with_length
 from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.sort import radix
 from clgen.kernels.sort.rows import FIRST_SCRATCH, Rows
-from clgen.kernels.sort.stages import Entries, Stage, stages_for
+from clgen.kernels.sort.stages import Stage, stages_for
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 
 
@@ -77,6 +77,7 @@ class SortProblem(Problem):
         return ShapeClass("sort" if self._wanted == self._length else "top", tuple(max(size, 1) for size in sizes))
 
     def space(self, device: DeviceInfo) -> Space:
+        rows = self._rows()
         shared = {
             "group_size": powers_of_two(8, min(device.max_group_size, 1024)),
             "merged_per_thread": (2, 4, 8, 16, 64, 512),
@@ -84,35 +85,37 @@ class SortProblem(Problem):
         return Space(
             Grid({"algorithm": ("insertion",), **shared, "chunk": (256, 1024, 4096, 16384)}),
             Grid(
-                {"algorithm": ("bitonic",), **shared, "tile": powers_of_two(256, self._largest_tile(device))},
+                {"algorithm": ("bitonic",), **shared, "tile": powers_of_two(256, _largest_tile(rows, device))},
                 lambda settings: int(settings["tile"]) >= 2 * int(settings["group_size"]),
             ),
-            radix.grid(self._rows(), device),
+            radix.grid(rows, device),
         )
 
     def default(self, device: DeviceInfo) -> Settings:
-        if settings := radix.default(self._rows(), device):
+        rows = self._rows()
+        if settings := radix.default(rows, device):
             return settings
         group_size = group_size_up_to(device, 8 if device.favours_serial_work else 256)
         if device.favours_serial_work:
             return {"algorithm": "insertion", "group_size": group_size, "merged_per_thread": 512, "chunk": 16384}
         # Short rows get small tiles, so that there are many groups.
-        tile = min(self._largest_tile(device), 512 if self._length <= 512 else 2048)
+        tile = min(_largest_tile(rows, device), 512 if self._length <= 512 else 2048)
         return {"algorithm": "bitonic", "group_size": min(group_size, tile // 2), "merged_per_thread": 4, "tile": tile}
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         if not self.values.size:
             return Plan()
+        rows = self._rows()
         if settings["algorithm"] == "radix":
-            return radix.plan(self._rows(), settings, device)
+            return radix.plan(rows, settings, device)
         stages = stages_for(self._length, self._wanted, settings)
         launches = []
         for at, stage in enumerate(stages):
             source = FIRST_SCRATCH + (at - 1) % 2 if at else None
             target = FIRST_SCRATCH + at % 2 if at < len(stages) - 1 else None
-            launches.append(self._launch(stage, source, target, settings, device))
-        row_bytes = (stage.result_length * self._entries.itemsize for stage in stages[:-1][:2])
-        return Plan(tuple(launches), tuple(self._rows().count * each for each in row_bytes))
+            launches.append(self._launch(rows, stage, source, target, settings, device))
+        row_bytes = (stage.result_length * rows.entries.itemsize for stage in stages[:-1][:2])
+        return Plan(tuple(launches), tuple(rows.count * each for each in row_bytes))
 
     def reference(self, sample: Sample) -> Sequence[Array]:
         values = sample.inputs[0]
@@ -129,10 +132,10 @@ class SortProblem(Problem):
         return relatives
 
     def _launch(
-        self, stage: Stage, source: int | None, target: int | None, settings: Settings, device: DeviceInfo
+        self, rows: Rows, stage: Stage, source: int | None, target: int | None, settings: Settings, device: DeviceInfo
     ) -> Launch:
         """`source` and `target` are slots of entries; without them a stage reads the input or writes the outputs."""
-        rows, group_size = self._rows(), int(settings["group_size"])
+        group_size = int(settings["group_size"])
         lines = rows.count * stage.runs
         kernel, context = rows.kernel(stage.kernel, device, source is None, target is None, lines * stage.chunk)
         if source is not None:
@@ -162,13 +165,10 @@ class SortProblem(Problem):
     def _wanted(self) -> int:
         return self.values.shape[self.dimension]
 
-    @property
-    def _entries(self) -> Entries:
-        return Entries(self.input.dtype, self._length)
-
-    def _largest_tile(self, device: DeviceInfo) -> int:
-        """Drivers take a little local memory for themselves."""
-        return previous_power_of_two(min((device.local_memory - 64) // self._entries.itemsize, 4096))
-
     def _rows(self) -> Rows:
         return Rows(self.input, self.values, self.indices, self.dimension, self.descending)
+
+
+def _largest_tile(rows: Rows, device: DeviceInfo) -> int:
+    """Drivers take a little local memory for themselves."""
+    return previous_power_of_two(min((device.local_memory - 64) // rows.entries.itemsize, 4096))
