@@ -1,4 +1,4 @@
-"""Factorisations and solvers against the CPU. Sizes above 32 take the path through panels and matrix products."""
+"""Factorisations and solvers against the CPU. Sizes above 64 take the path through panels and matrix products."""
 
 import math
 
@@ -97,7 +97,7 @@ def test_lu_without_exchanges():
     assert [part.tolist() for part in linalg.lu(x, pivot=False)] == [[], [[1, 0], [3, 1]], [[1, 2], [0, -2]]]
 
 
-@pytest.mark.parametrize("step", [0, 31, 32, 69])
+@pytest.mark.parametrize("step", [0, 31, 32, 63, 64, 69])
 def test_the_first_failed_step_is_reported(step):
     x = torch.eye(70).repeat(2, 1, 1)
     x[1, step, step] = x[1, 69, 69] = 0

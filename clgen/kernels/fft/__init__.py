@@ -16,12 +16,13 @@ from clgen.ir.plan import Plan
 from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
 from clgen.kernels.fft.factors import radices
 from clgen.kernels.fft.passes import Passes, Signals, local_bytes
-from clgen.kernels.sizing import cooperating_group_sizes, group_size_up_to
+from clgen.kernels.sizing import WARP, cooperating_group_sizes, group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 
 __all__ = ["FAMILY", "FftProblem"]
 
 _DTYPES = (dtypes.float32, dtypes.complex64, dtypes.float64, dtypes.complex128)
+_LARGE = 2**17  # points in all
 
 
 @dataclass(frozen=True)
@@ -72,22 +73,28 @@ class FftProblem(Problem):
         return ShapeClass(f"{self._kind} {algorithm}", (max(self._count, 1), self.length))
 
     def space(self, device: DeviceInfo) -> Space:
-        group_sizes = cooperating_group_sizes(device)
-        return Space(Grid({"group_size": group_sizes, "capacity": self._capacities(device)}))
+        """With `fixed` lengths, a pass over a power of two gets a kernel of its own. Any other shares one."""
+        group_sizes, capacities = cooperating_group_sizes(device), self._capacities(device)
+        return Space(Grid({"group_size": group_sizes, "capacity": capacities, "lengths": ("any", "fixed")}))
 
     def default(self, device: DeviceInfo) -> Settings:
-        group_size = 1 if device.is_cpu else group_size_up_to(device, 256)
-        capacities = self._capacities(device)
-        # On a GPU, smaller tiles let more groups share a compute unit.
-        modest = not device.is_cpu and self.length <= 1024 and 1024 in capacities
-        return {"group_size": group_size, "capacity": 1024 if modest else capacities[-1]}
+        capacities, is_worth_a_build = self._capacities(device), self._count * self.length >= _LARGE
+        # On a GPU, smaller tiles let more groups share a compute unit. Strided signals need several rows in one.
+        longest = 256 if any(each.is_interleaved for each in self._ends) else 1024
+        modest = not device.is_cpu and self.length <= longest and 1024 in capacities
+        capacity = 1024 if modest else capacities[-1]
+        wanted = max(min(capacity // 8, 256), WARP) if is_worth_a_build else 256
+        return {
+            "group_size": 1 if device.is_cpu else group_size_up_to(device, wanted),
+            "capacity": capacity,
+            "lengths": "fixed" if is_worth_a_build else "any",
+        }
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         if not self.output.size:
             return Plan()
-        passes = Passes(self.input.dtype.paired, device, int(settings["group_size"]), int(settings["capacity"]))
-        source, target = Signals(0, self.input, self._is_half), Signals(1, self.output)
-        passes.transform(source, target, self.length, self.inverse, self.scale)
+        passes = Passes(self.input.dtype.paired, device, settings)
+        passes.transform(*self._ends, self.length, self.inverse, self.scale)
         return passes.plan()
 
     def reference(self, sample: Sample) -> Sequence[Array]:
@@ -106,7 +113,12 @@ class FftProblem(Problem):
             target = Operand.dense(self.output.dtype, (count, half if self.output.shape[-1] < self.length else length))
             return replace(self, input=replace(source, aligned=aligned), output=target, length=length)
 
-        return [resized(37, 420, True), resized(3, 9009, False), resized(5, 131, True), resized(300, 1, True)]
+        odd = [resized(37, 420, True), resized(3, 9009, False), resized(5, 131, True), resized(300, 1, True)]
+        return [*odd, resized(7, 512, False)]
+
+    @property
+    def _ends(self) -> tuple[Signals, Signals]:
+        return Signals(0, self.input, self._is_half), Signals(1, self.output)
 
     @property
     def _is_half(self) -> bool:

@@ -18,6 +18,14 @@ def radices(length: int) -> list[int] | None:
     return found if length == 1 else None
 
 
+def fixed_radices(points: int) -> list[int]:
+    """Those of a kernel that is written for one power of two. Any other length has none."""
+    if points < 2 or points & (points - 1):
+        return []
+    eights, rest = divmod(points.bit_length() - 1, 3)
+    return [8] * eights + [2**rest] * bool(rest)
+
+
 def pass_lengths(length: int, capacity: int) -> list[int]:
     """The fewest, and then the most even, passes through a local memory of `capacity` points."""
     if length <= capacity:

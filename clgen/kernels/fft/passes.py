@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from clgen.ir import dtypes
@@ -11,15 +12,21 @@ from clgen.ir.dtypes import DType
 from clgen.ir.layout import Operand, axes_of, ceil_div, merge_axes, next_power_of_two
 from clgen.ir.plan import Launch, Plan
 from clgen.kernels.builder import KernelBuilder, Walk
-from clgen.kernels.fft.factors import RADIX_BITS, UNROLLED_RADICES, butterfly, pass_lengths, radices
+from clgen.kernels.fft.factors import RADIX_BITS, UNROLLED_RADICES, butterfly, fixed_radices, pass_lengths, radices
+from clgen.kernels.space import Settings
 
 _MOST_ROWS = 128
 _PADDING = 32  # points of a tile beyond its capacity, for the gaps between rows
+_GAP_DISTANCE = 16  # points between the gaps within a row of fixed length
 
 
 def local_bytes(capacity: int, dtype: DType) -> int:
     """Two tiles, half a table of roots, and three indices for each row."""
-    return (2 * (capacity + _PADDING) + capacity // 2 + 1) * dtype.itemsize + 3 * 8 * _MOST_ROWS
+    return (2 * (_spread(capacity) + _PADDING) + _spread(capacity // 2) + 1) * dtype.itemsize + 3 * 8 * _MOST_ROWS
+
+
+def _spread(points: int) -> int:
+    return points + points // _GAP_DISTANCE
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,9 @@ class Signals:
 class Passes:
     """Collects the launches and the scratch buffers of one plan, whose first two slots are its input and output."""
 
-    def __init__(self, dtype: DType, device: DeviceInfo, group_size: int, capacity: int) -> None:
-        self._dtype, self._device, self._group_size, self._capacity = dtype, device, group_size, capacity
+    def __init__(self, dtype: DType, device: DeviceInfo, settings: Settings) -> None:
+        self._dtype, self._device, self._is_fixed = dtype, device, settings["lengths"] == "fixed"
+        self._group_size, self._capacity = int(settings["group_size"]), int(settings["capacity"])
         self._launches: list[Launch] = []
         self._scratch_bytes: list[int] = []
 
@@ -113,20 +121,23 @@ class Passes:
         done: int,
         is_paired: bool = False,
     ) -> None:
-        columns, tile_size = 1 if is_paired else length // points, self._capacity + _PADDING
+        columns, tile_size = 1 if is_paired else length // points, _spread(self._capacity) + _PADDING
+        fixed = fixed_radices(int(points)) if self._is_fixed else []
         row_count = target.count * columns
         reads_across, writes_across = columns > 1 or source.is_interleaved, done > 1 or target.is_interleaved
         to_fill_device = ceil_div(row_count, 4 * self._device.compute_units)
         wanted = max(to_fill_device, ceil_div(4 * self._group_size, points), 4 if reads_across or writes_across else 1)
-        rows = min(wanted, self._capacity // points, tile_size // (points | 1), _MOST_ROWS)
+        pitch = (_spread(points) if fixed else points) | 1
+        rows = min(wanted, self._capacity // points, tile_size // pitch, _MOST_ROWS)
         kernel = self._kernel("fft", source, target, length, inverse, scale, 8 * length, target.count * length)
         kernel.size("row_count", row_count)
         kernel.size("output_length", target.operand.shape[-1])
-        numbers = {"points": points, "rows": rows, "reads_across": reads_across, "writes_across": writes_across}
-        for name, number in numbers.items():
+        for name, number in {"rows": rows, "reads_across": reads_across, "writes_across": writes_across}.items():
             kernel.constant(name, number, dtypes.int32)
-        digits = sum(radix << RADIX_BITS * place for place, radix in enumerate(radices(points) or ()))
-        kernel.constant("radices", digits, dtypes.uint64)
+        if not fixed:
+            digits = sum(radix << RADIX_BITS * place for place, radix in enumerate(radices(points) or ()))
+            kernel.constant("points", points, dtypes.int32)
+            kernel.constant("radices", digits, dtypes.uint64)
         launch = kernel.launch(
             "fft/stockham.mako",
             ceil_div(row_count, rows),
@@ -142,7 +153,11 @@ class Passes:
             tile_size=tile_size,
             most_rows=_MOST_ROWS,
             radix_bits=RADIX_BITS,
-            unrolled={radix: butterfly(radix, self._dtype) for radix in UNROLLED_RADICES},
+            points=math.prod(fixed),
+            fixed_radices=fixed,
+            gap_distance=_GAP_DISTANCE,
+            unrolled_radices=UNROLLED_RADICES,
+            butterfly=partial(butterfly, dtype=self._dtype),
         )
         self._launches.append(launch)
 

@@ -7,7 +7,7 @@ from clgen.ir.layout import Operand
 from clgen.kernels.contract import Family, Problem
 from clgen.kernels.linalg.applications import ExchangeProblem, ReflectionProblem, SubstitutionProblem
 from clgen.kernels.linalg.factorizations import CholeskyProblem, LuProblem, QrProblem
-from clgen.kernels.linalg.problem import DTYPES, MatrixProblem, matrices
+from clgen.kernels.linalg.problem import DTYPES, MatrixProblem, longest_side, matrices
 
 __all__ = [
     "FAMILY",
@@ -17,11 +17,12 @@ __all__ = [
     "QrProblem",
     "ReflectionProblem",
     "SubstitutionProblem",
+    "longest_side",
 ]
 
 
 def _examples(dtype: DType) -> dict[str, MatrixProblem]:
-    tall, square = Operand(dtype, (3, 37, 5), (2, 7, 271), aligned=False), matrices(dtype, (3,), 37, 37)
+    tall, square = Operand(dtype, (3, 29, 5), (2, 7, 271), aligned=False), matrices(dtype, (3,), 29, 29)
     pivots, info = Operand.dense(dtypes.int32, (3, 5)), Operand.dense(dtypes.int32, (3,))
     scales = Operand.dense(dtype, (3, 5))
     return {

@@ -11,7 +11,7 @@ from clgen.ir import dtypes
 from clgen.ir.dtypes import DType
 from clgen.ir.layout import Array, Operand, Shape
 from clgen.kernels.contract import Sample, random_values
-from clgen.kernels.linalg.problem import MatrixProblem, dominant, matrices
+from clgen.kernels.linalg.problem import MatrixProblem, dominant, longest_side, matrices
 
 
 def _sample(problem: MatrixProblem, generator: np.random.Generator, *inputs: Array) -> Sample:
@@ -34,7 +34,11 @@ class SubstitutionProblem(MatrixProblem):
 
     kernel = "substitute"
     input_names = ("triangle",)
-    is_by_column, is_cooperative = True, False
+    is_triangular = True
+
+    @property
+    def line_width(self) -> int:
+        return longest_side(self.matrix.dtype) // 4
 
     def requirements(self) -> Mapping[str, tuple[DType, Shape]]:
         return {"triangle": (self.matrix.dtype, (self.rows, self.rows))}
@@ -67,7 +71,7 @@ class ExchangeProblem(MatrixProblem):
 
     kernel = "exchange"
     input_names = ("pivots",)
-    is_by_column, is_cooperative = True, False
+    line_width, is_cooperative = 1, False
 
     def requirements(self) -> Mapping[str, tuple[DType, Shape]]:
         return {"pivots": (dtypes.int32, (_step_count(self, self.pivots),))}
@@ -104,7 +108,7 @@ class ReflectionProblem(MatrixProblem):
 
     kernel = "reflect"
     input_names = ("vectors", "scales")
-    is_by_column = True
+    line_width = 1
 
     def requirements(self) -> Mapping[str, tuple[DType, Shape]]:
         dtype, steps = self.matrix.dtype, _step_count(self, self.scales)

@@ -33,6 +33,7 @@ class CholeskyProblem(MatrixProblem):
 
     kernel = "cholesky"
     output_names = ("matrix", "info")
+    is_triangular = True
 
     def requirements(self) -> Mapping[str, tuple[DType, Shape]]:
         return {"matrix": (self.matrix.dtype, (self.rows, self.rows)), "info": (dtypes.int32, ())}

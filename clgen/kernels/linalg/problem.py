@@ -14,7 +14,7 @@ from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions.table import OPERATORS
-from clgen.ir.layout import Array, Operand, Shape, axes_of, ceil_div, merge_axes
+from clgen.ir.layout import Array, Operand, Shape, axes_of, ceil_div, merge_axes, previous_power_of_two
 from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass, random_values
@@ -22,6 +22,11 @@ from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 
 DTYPES = (dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.complex128)
+
+
+def longest_side(dtype: DType) -> int:
+    """Of a triangle that a kernel takes whole. It lies in about 8 KiB of local memory."""
+    return 64 if dtype is dtypes.float32 else 32
 
 
 def matrices(dtype: DType, batch: Shape, rows: int, columns: int) -> Operand:
@@ -49,12 +54,14 @@ class MatrixProblem(Problem):
     kernel: ClassVar[str]
     input_names: ClassVar[tuple[str, ...]] = ()
     output_names: ClassVar[tuple[str, ...]] = ("matrix",)
-    is_by_column: ClassVar[bool] = False  # whether columns are independent of each other
-    is_cooperative: ClassVar[bool] = True  # whether a matrix or column gets a whole group, or one work-item
+    is_cooperative: ClassVar[bool] = True  # whether a matrix or line gets a whole group, or one work-item
+    is_triangular: ClassVar[bool] = False  # whether it keeps a triangle of `rows` in local memory
 
     def __post_init__(self) -> None:
         if len(self.matrix.shape) < 2 or self.matrix.dtype not in DTYPES:
             raise ProblemError(f"{self.kernel} takes matrices of {DTYPES}, not {self.matrix.dtype}{self.matrix.shape}")
+        if self.is_triangular and self.rows > (most := longest_side(self.matrix.dtype)):
+            raise ProblemError(f"{self.kernel} takes at most {most} rows of {self.matrix.dtype}, not {self.rows}")
         for name, (dtype, sizes) in self.requirements().items():
             operand, shape = getattr(self, name), (*self.batch, *sizes)
             if (operand.dtype, operand.shape) != (dtype, shape):
@@ -71,6 +78,11 @@ class MatrixProblem(Problem):
     @abstractmethod
     def resized(self, batch: Shape, rows: int, columns: int) -> Self:
         """A relative for about these sizes, where `columns` is at most `rows`."""
+
+    @property
+    def line_width(self) -> int:
+        """Where columns are independent of each other, how many are worked on together. Otherwise 0."""
+        return 0
 
     @property
     def batch(self) -> Shape:
@@ -98,7 +110,7 @@ class MatrixProblem(Problem):
 
     @property
     def flops(self) -> int:
-        return self.matrix.size * self.constants().get("steps", self.rows if self.is_by_column else self.columns)
+        return self.matrix.size * self.constants().get("steps", self.rows if self.line_width else self.columns)
 
     def describe(self) -> str:
         return f"{self.kernel} {math.prod(self.batch)} of {self.rows}×{self.columns}"
@@ -110,7 +122,8 @@ class MatrixProblem(Problem):
         return Space(Grid({"group_size": powers_of_two(1, _largest_group(device, 512))}))
 
     def default(self, device: DeviceInfo) -> Settings:
-        wanted = 1 if device.favours_serial_work else 256 if self.is_cooperative and self.rows > 64 else 32
+        is_large = self.is_cooperative and self.rows > (16 if self.is_triangular else 64)
+        wanted = 1 if device.favours_serial_work else 32 if not is_large else 256 if self.rows <= 512 else 512
         return {"group_size": _largest_group(device, wanted)}
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
@@ -122,10 +135,12 @@ class MatrixProblem(Problem):
             (kernel.input if name in self.input_names else kernel.output)(name, slot, operand.dtype)
             for side, stride in zip(("row", "column"), operand.strides[rank:], strict=False):
                 kernel.size(f"{name}_{side}_step", stride)
-        lines = math.prod(self.batch) * (self.columns if self.is_by_column else 1)
+        matrix_lines = ceil_div(self.columns, self.line_width) if self.line_width else 1
+        lines = math.prod(self.batch) * matrix_lines
         for name, value in {
             "rows": self.rows,
             "columns": self.columns,
+            "matrix_lines": matrix_lines,
             "line_count": lines,
             **self.constants(),
         }.items():
@@ -137,6 +152,9 @@ class MatrixProblem(Problem):
             lines if self.is_cooperative else ceil_div(lines, group_size),
             group_size,
             dtype=dtype,
+            line_width=self.line_width,
+            longest_side=longest_side(dtype),
+            at_once=self.line_width or _columns_at_once(device, group_size, dtype),
             times=partial(OPERATORS["multiply"].spell, dtype),
             over=partial(OPERATORS["divide"].spell, dtype),
             conjugate=partial(OPERATORS["conjugate"].spell, dtype),
@@ -146,9 +164,15 @@ class MatrixProblem(Problem):
         return Plan((launch,))
 
     def variations(self) -> Sequence[Problem]:
-        return [self.resized(*sizes) for sizes in [((), 1, 1), ((67,), 3, 2), ((2,), 33, 33), ((2, 3), 300, 7)]]
+        return [self.resized(*sizes) for sizes in [((), 1, 1), ((67,), 3, 2), ((2,), 31, 31), ((2, 3), 300, 7)]]
 
 
 def _largest_group(device: DeviceInfo, wanted: int) -> int:
-    """A work-item keeps up to 16 bytes in local memory, and drivers take a little for themselves."""
-    return group_size_up_to(device, min(device.local_memory // 32, wanted))
+    """A work-item keeps at least two elements in local memory, and drivers take a little for themselves."""
+    return group_size_up_to(device, min(device.local_memory // 64, wanted))
+
+
+def _columns_at_once(device: DeviceInfo, group_size: int, dtype: DType) -> int:
+    """Those of a panel that a work-item updates together. Each takes registers, and an element of local memory."""
+    room = device.local_memory * 7 // 8 // (group_size * dtype.itemsize) - 1
+    return previous_power_of_two(min(64 // dtype.itemsize, group_size, room))

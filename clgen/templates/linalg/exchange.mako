@@ -1,6 +1,6 @@
 ## Each work-item makes all the exchanges in one column.
-<%namespace file="shared.mako" import="at, enter_column"/>
-${enter_column("get_global_id(0)", may_be_spare=True)}
+<%namespace file="shared.mako" import="at, enter_columns"/>
+${enter_columns("get_global_id(0)", "column", may_be_spare=True)}
 
 for (index_t done = 0; done < steps; done++) {
   const index_t row = backward ? steps - 1 - done : done;

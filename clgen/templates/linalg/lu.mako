@@ -1,7 +1,7 @@
 ## A group factorises one tall matrix by Gaussian elimination. Each work-item has its own rows.
 <%namespace name="loops" file="/loops.mako"/>
 <%namespace file="shared.mako" import="magnitude, at, enter, shared_loop"/>
-<% T, R = dtype.c_type, dtype.real.c_type %>
+<% T, R, each = dtype.c_type, dtype.real.c_type, capture(loops.each, "next", at_once) %>
 __local ${R} sizes[${group_size}];
 __local index_t places[${group_size}];
 const int item = get_local_id(0);
@@ -41,13 +41,17 @@ for (index_t step = 0; step < columns; step++) {
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
   const ${T} pivot = is_zero ? ${dtype.one} : ${at("matrix", "step", "step")};
-  ${shared_loop("row", "step + 1", "rows")} {
-    ${at("matrix", "row", "step")} = ${over(at("matrix", "row", "step"), "pivot")};
-  }
-  for (index_t column = step + 1; column < columns; column++) {
-    const ${T} above = ${at("matrix", "step", "column")};
+  /* The loads of several columns go before their stores, which a compiler must assume to overlap them. */
+  for (index_t column = step + 1; column < max(columns, step + 2); column += ${at_once}) {
+    ${T} above[${at_once}], values[${at_once}];
+    ${each} above[next] = column + next < columns ? ${at("matrix", "step", "column + next")} : ${dtype.zero};
     ${shared_loop("row", "step + 1", "rows")} {
-      ${at("matrix", "row", "column")} -= ${times(at("matrix", "row", "step"), "above")};
+      ${T} multiplier = ${at("matrix", "row", "step")};
+      ${each} values[next] = column + next < columns ? ${at("matrix", "row", "column + next")} : ${dtype.zero};
+      if (column == step + 1) ${at("matrix", "row", "step")} = multiplier = ${over("multiplier", "pivot")};
+      ${each} {
+        if (column + next < columns) ${at("matrix", "row", "column + next")} = values[next] - ${times("multiplier", "above[next]")};
+      }
     }
   }
   barrier(CLK_GLOBAL_MEM_FENCE);

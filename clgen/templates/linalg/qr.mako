@@ -1,7 +1,8 @@
 ## A group reduces one tall matrix to a triangle, with a Householder reflection for each column.
-<%namespace file="shared.mako" import="magnitude, at, enter, shared_loop, combine, reflect"/>
+<%namespace file="shared.mako" import="magnitude, at, enter, shared_loop"/>
+<%namespace file="reflections.mako" import="declare, combine, reflect"/>
 <% T, R = dtype.c_type, dtype.real.c_type %>
-__local ${T} partial[${group_size}];
+${declare()}
 const int item = get_local_id(0);
 ${enter("(index_t)get_group_id(0)")}
 
@@ -33,7 +34,7 @@ for (index_t step = 0; step < columns; step++) {
   barrier(CLK_GLOBAL_MEM_FENCE);
 
   const ${T} scale = ${conjugate("weight")};
-  for (index_t column = step + 1; column < columns; column++) {
-    ${reflect("matrix", "matrix", "column")}
+  for (index_t column = step + 1; column < columns; column += ${at_once}) {
+    ${reflect("matrix")}
   }
 }

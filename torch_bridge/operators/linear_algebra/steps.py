@@ -57,11 +57,11 @@ def substitute(plan: Planner, x: Tensor, factor: Tensor, upper: bool, unit_diago
     """Multiplies `x` by the inverse of a triangle of `factor`."""
     if not x.numel():
         return
-    factor = _for_batch(factor, x, 2)
-    if x.size(-2) <= _PANEL:
+    factor, side = _for_batch(factor, x, 2), linalg.longest_side(dtype_of(x.dtype))
+    if x.size(-2) <= side:
         plan.run(linalg.SubstitutionProblem(operand(x), operand(factor), upper, unit_diagonal), [factor], [x])
         return
-    head, tail = _halves(x.size(-2))
+    head, tail = _halves(x.size(-2), side)
     solved, rest = (tail, head) if upper else (head, tail)
     substitute(plan, x[..., solved, :], factor[..., solved, solved], upper, unit_diagonal)
     _subtract_product(plan, x[..., rest, :], factor[..., rest, solved], x[..., solved, :])
@@ -101,33 +101,50 @@ def _reflect_at_once(plan: Planner, x: Tensor, packed: Tensor, scales: Tensor, a
     _subtract_product(plan, x, vectors, overlaps)
 
 
-def cholesky(plan: Planner, x: Tensor, info: Tensor, first: int = 0) -> None:
-    if x.size(-1) <= _PANEL:
-        plan.run(linalg.CholeskyProblem(operand(x), operand(info), first), [], [x, info])
-        return
-    head, tail = _halves(x.size(-1))
-    corner, below = x[..., head, head], x[..., tail, head]
-    cholesky(plan, corner, info, first)
-    substitute(plan, below.mT, conjugated(plan, corner), upper=False)
-    _subtract_product(plan, x[..., tail, tail], below, conjugated(plan, below).mT)
-    cholesky(plan, x[..., tail, tail], info, first + tail.start)
-    plan.fill(x[..., head, tail], 0)
+def cholesky(plan: Planner, x: Tensor, info: Tensor) -> None:
+    side = linalg.longest_side(dtype_of(x.dtype))
+
+    def factorise(tall: Tensor, first: int) -> None:
+        width = tall.size(-1)
+        if width <= side:
+            corner = tall[..., :width, :]
+            plan.run(linalg.CholeskyProblem(operand(corner), operand(info), first), [], [corner, info])
+            if tall.size(-2) > width:
+                substitute(plan, tall[..., width:, :].mT, conjugated(plan, corner), upper=False)
+            return
+        head, tail = _halves(width, side)
+        factorise(tall[..., head], first)
+        beside = conjugated(plan, tall[..., tail.start : width, head]).mT
+        _subtract_product(plan, tall[..., tail, tail], tall[..., tail, head], beside)
+        factorise(tall[..., tail, tail], first + tail.start)
+
+    factorise(x, 0)
+    if x.size(-1) > side:
+        plan.map(lambda value: where(counter(0) > 0, 0, value), x, x, counters=[diagonal_number(x)])
 
 
-def lu(plan: Planner, x: Tensor, pivots: Tensor, info: Tensor, exchanges: bool, first: int = 0) -> None:
-    rows, columns = x.shape[-2:]
-    if columns <= min(rows, _PANEL):
-        problem = linalg.LuProblem(operand(x), operand(pivots), operand(info), first, exchanges)
-        plan.run(problem, [], [x, pivots, info])
-        return
-    head, tail = (slice(rows), slice(rows, None)) if columns > rows else _halves(columns)
-    lu(plan, x[..., head], pivots[..., head], info, exchanges, first)
-    exchange(plan, x[..., tail], pivots[..., head], first)
-    substitute(plan, x[..., head, tail], x[..., head, head], upper=False, unit_diagonal=True)
-    if columns <= rows:
-        _subtract_product(plan, x[..., tail, tail], x[..., tail, head], x[..., head, tail])
-        lu(plan, x[..., tail, tail], pivots[..., tail], info, exchanges, first + tail.start)
-        exchange(plan, x[..., tail, head], pivots[..., tail], first + tail.start)
+def lu(plan: Planner, x: Tensor, pivots: Tensor, info: Tensor, exchanges: bool) -> None:
+    """A panel's exchanges go across the whole matrix at once. They are serial, so each is best made only twice."""
+    rows = x.size(-2)
+
+    def factorise(first: int, end: int) -> None:
+        if end - first <= min(rows - first, _PANEL):
+            panel, own = x[..., first:, first:end], pivots[..., first:end]
+            problem = linalg.LuProblem(operand(panel), operand(own), operand(info), first, exchanges)
+            plan.run(problem, [], [panel, own, info])
+            for others in x[..., first:, :first], x[..., first:, end:]:
+                if exchanges and others.numel():
+                    exchange(plan, others, own, first)
+            return
+        middle = rows if end > rows else first + _halves(end - first, _PANEL)[1].start
+        head, tail = slice(first, middle), slice(middle, end)
+        factorise(first, middle)
+        substitute(plan, x[..., head, tail], x[..., head, head], upper=False, unit_diagonal=True)
+        if end <= rows:
+            _subtract_product(plan, x[..., middle:, tail], x[..., middle:, head], x[..., head, tail])
+            factorise(middle, end)
+
+    factorise(0, x.size(-1))
 
 
 def qr(plan: Planner, x: Tensor, scales: Tensor) -> None:
@@ -150,8 +167,8 @@ def _subtract_product(plan: Planner, x: Tensor, left: Tensor, right: Tensor) -> 
     plan.run(GemmProblem(operand(left), operand(right), operand(x), (operand(x),), difference), [left, right, x], [x])
 
 
-def _halves(size: int) -> tuple[slice, slice]:
-    middle = ceil_div(size, 2 * _PANEL) * _PANEL
+def _halves(size: int, multiple: int) -> tuple[slice, slice]:
+    middle = ceil_div(size, 2 * multiple) * multiple
     return slice(middle), slice(middle, None)
 
 
