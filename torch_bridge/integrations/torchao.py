@@ -28,7 +28,7 @@ def product(plan: Planner, x: Tensor, pairs: Tensor, scales: Tensor, zeros: Tens
     if pairs.dim() != 2 or pairs.dtype not in (torch.int8, torch.uint8):
         raise RuntimeError(f"the weight must be a matrix of bytes, not {pairs.dtype} of shape {list(pairs.shape)}")
     weight, code, scale, zero = grouped_nibbles(plan, x.dtype, pairs.view(torch.uint8), scales, zeros)
-    weight.value = ((code ^ 8).cast(dtypes.float32) - 8) * scale + zero
+    weight.value = ((code ^ 8).cast(dtypes.int8) - 8).cast(dtypes.float32) * scale + zero
     return linear(plan, x, weight)
 
 

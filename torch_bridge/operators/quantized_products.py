@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from clgen.ir import dtypes
-from clgen.ir.expressions import Expression, accumulated, where
+from clgen.ir.expressions import Expression, accumulated
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, aten, planned
 from torch_bridge.operators import precision
@@ -56,7 +56,7 @@ def widened(weight: Tensor, dtype: torch.dtype, *scales: Tensor | float) -> Unpa
 
 def nibble(byte: Expression, position: Expression, high_first: bool) -> Expression:
     """The half of an unsigned byte that holds element 0 or 1."""
-    return where(position.equals(0 if high_first else 1), byte >> 4, byte & 15)
+    return byte >> (4 * (1 - position if high_first else position)).cast(byte.dtype) & 15
 
 
 def check_float(name: str, tensor: Tensor) -> None:
@@ -147,8 +147,8 @@ def int4_product(plan: Planner, x: Tensor, packed: Tensor, group_size: int, scal
     groups = in_steps(group_size, scales_and_zeros.permute(1, 0, 2).unflatten(0, (down, _TILE_ROWS)))
     scale, zero = (weight.read(groups[..., at, None, None, None, None]).cast(dtypes.float32) for at in (0, 1))
     first_bit = weight.counter((0, 0, 0, 0, 0, 4, 0, 16)).cast(dtypes.int32)
-    code = (weight.read(words[..., None, :, None]) >> first_bit & 15).cast(dtypes.uint8)
-    weight.value = (code.cast(dtypes.float32) - 8) * scale + zero
+    code = (weight.read(words[..., None, :, None]) >> first_bit & 15).cast(dtypes.int8)
+    weight.value = (code - 8).cast(dtypes.float32) * scale + zero
     return linear(plan, x, weight)
 
 

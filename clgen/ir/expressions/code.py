@@ -16,13 +16,11 @@ class Code:
     values: tuple[str, ...]
 
 
-def generate(
-    roots: Sequence[Expression], leaves: Mapping[str, str], prefix: str = "term", converts_slowly: bool = False
-) -> Code:
+def generate(roots: Sequence[Expression], leaves: Mapping[str, str], prefix: str = "term", large: str = "") -> Code:
     """`leaves` gives the C value of each leaf by name, and for a table that of its entry at `{0}`.
 
     A scalar's is by default the kernel parameter of its name.
-    Where a device `converts_slowly`, a byte becomes a float by landing in the last bits of a large one.
+    Given `large`, C for the bits of the float 2²³, a byte becomes a float by landing in that one's last bits.
     """
     names: dict[Expression, str] = {}
     statements: list[str] = []
@@ -36,13 +34,39 @@ def generate(
         names[node] = f"{prefix}{len(statements)}"
         operands = [names[operand] for operand in node.operands]
         if node.operator == "cast" and _holds_every_byte(node.value) and _is_byte(node.operands[0].dtype):
-            bias = 128 * (node.operands[0].dtype.kind == "signed")
-            by_bits = f"as_float({0x4B000000 + bias:#X}U ^ (uchar){operands[0]}) - {2**23 + bias}.0f"
-            value = by_bits if converts_slowly else f"(float)({operands[0]})"
+            value = _float_by_bits(node.operands[0], names, large) if large else f"(float)({operands[0]})"
         else:
             value = _spell(node, operands, leaves)
         statements.append(f"const {node.dtype.c_type} {names[node]} = {value};")
     return Code("\n".join(statements), tuple(names[root] for root in roots))
+
+
+def _float_by_bits(byte: Expression, names: Mapping[Expression, str], large: str) -> str:
+    """A field that a shift and a mask cut out may stay where it was, under an exponent that suits that place.
+
+    Once the shift is a constant, a compiler then merges the two with the insertion, into one instruction.
+    """
+    field, zero_point = _peeled(byte, "subtract") if byte.dtype.kind == "signed" else (byte, 0)
+    field, flipped = _peeled(field, "bitwise_xor")
+    source, mask = _peeled(field, "bitwise_and")
+    if mask:
+        value = f"(uint){names[field]}"
+        place = f"((uint){names[source.operands[1]]} & 15)" if source.operator == "shift_right" else "0"
+    else:
+        value, place = f"(uint)(uchar){names[byte]}", "0"
+        zero_point = flipped = 128 * (byte.dtype.kind == "signed")
+    base = f"({large} - ({place} << 23))"
+    return f"as_float({value} << {place} ^ ({base} + ({flipped}U << {place}))) - (as_float({base}) + {zero_point}.0f)"
+
+
+def _peeled(node: Expression, operator: str) -> tuple[Expression, int]:
+    """The operands of `node`, if it applies this operator with a constant that every integer dtype holds."""
+    inner = node
+    while inner.operator == "cast" and inner.operands[0].dtype.is_integer:
+        inner = inner.operands[0]
+    if inner.operator == operator and inner.operands[1].operator == "constant" and 0 <= inner.operands[1].value < 128:
+        return inner.operands[0], inner.operands[1].value
+    return node, 0
 
 
 def _is_byte(dtype: DType) -> bool:

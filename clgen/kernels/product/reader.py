@@ -64,7 +64,7 @@ class Reader:
     width: int
     value: Expression
     loads: Sequence[_Load]
-    converts_slowly: bool  # NVIDIA's GPUs convert an integer at an eighth of the rate at which they add
+    large: str  # as `generate` takes it
     lanes: Mapping[str, tuple[DType, list[str]]]  # for each leaf: C for its lanes, in which `{0}` indexes the loads
 
     @classmethod
@@ -99,7 +99,11 @@ class Reader:
                 lanes[leaf] = dtypes.int64, [dtypes.int64.cast(each, kernel.index_dtype) for each in values]
             else:
                 lanes[leaf] = dtypes.int64, [dtypes.int64.literal(near) for _, near in offsets]
-        return cls(name, prologue, width, value, loads, kernel.device.vendor == "nvidia", lanes)
+        # NVIDIA's GPUs convert an integer at an eighth of the rate at which they add. The instruction that takes
+        # the place of that has room for one constant, a mask, so the large float is an argument.
+        converts_slowly = prologue and kernel.device.vendor == "nvidia"
+        large = kernel.constant("large_float", 0x4B000000, dtypes.uint32) if converts_slowly else ""
+        return cls(name, prologue, width, value, loads, large, lanes)
 
     @property
     def views(self) -> list[str]:
@@ -157,7 +161,7 @@ class Reader:
                 leaves[leaf] = self._entry(node.value)
             elif leaf:
                 leaves[leaf] = f"{totals}[{node.value}]" if node.operator == "accumulated" else f"{self.name}_{leaf}"
-        code = generate([root], leaves, converts_slowly=self.converts_slowly)
+        code = generate([root], leaves, large=self.large)
         lines += "#pragma unroll", f"for (int lane = 0; lane < {len(lanes)}; lane++) {{", code.statements
         return "\n".join([*lines, f"{target}[lane] = {dtype.cast(code.values[0], root.dtype)};", "}", "}"])
 
