@@ -92,6 +92,10 @@ def test_gradients_that_reuse_the_factors(function, transposed):
     compare(function, x.mT if transposed else x, gradients=True, **CLOSE)
 
 
+def test_tall_panels_go_in_strips():
+    compare(linalg.qr, conditioned(520, 37), **CLOSE)
+
+
 def test_lu_without_exchanges():
     x = torch.tensor([[1.0, 2.0], [3.0, 4.0]], device=DEVICE)
     assert [part.tolist() for part in linalg.lu(x, pivot=False)] == [[], [[1, 0], [3, 1]], [[1, 2], [0, -2]]]

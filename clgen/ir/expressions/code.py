@@ -21,6 +21,7 @@ def generate(roots: Sequence[Expression], leaves: Mapping[str, str], prefix: str
 
     A scalar's is by default the kernel parameter of its name.
     Given `large`, C for the bits of the float 2²³, a byte becomes a float by landing in that one's last bits.
+    For that, `{leaf}_place` may give the bit at which a leaf starts in the word that it was loaded with.
     """
     names: dict[Expression, str] = {}
     statements: list[str] = []
@@ -34,14 +35,14 @@ def generate(roots: Sequence[Expression], leaves: Mapping[str, str], prefix: str
         names[node] = f"{prefix}{len(statements)}"
         operands = [names[operand] for operand in node.operands]
         if node.operator == "cast" and _holds_every_byte(node.value) and _is_byte(node.operands[0].dtype):
-            value = _float_by_bits(node.operands[0], names, large) if large else f"(float)({operands[0]})"
+            value = _float_by_bits(node.operands[0], names, leaves, large) if large else f"(float)({operands[0]})"
         else:
             value = _spell(node, operands, leaves)
         statements.append(f"const {node.dtype.c_type} {names[node]} = {value};")
     return Code("\n".join(statements), tuple(names[root] for root in roots))
 
 
-def _float_by_bits(byte: Expression, names: Mapping[Expression, str], large: str) -> str:
+def _float_by_bits(byte: Expression, names: Mapping[Expression, str], leaves: Mapping[str, str], large: str) -> str:
     """A field that a shift and a mask cut out may stay where it was, under an exponent that suits that place.
 
     Once the shift is a constant, a compiler then merges the two with the insertion, into one instruction.
@@ -51,10 +52,11 @@ def _float_by_bits(byte: Expression, names: Mapping[Expression, str], large: str
     source, mask = _peeled(field, "bitwise_and")
     if mask:
         value = f"(uint){names[field]}"
-        place = f"((uint){names[source.operands[1]]} & 15)" if source.operator == "shift_right" else "0"
     else:
-        value, place = f"(uint)(uchar){names[byte]}", "0"
+        source, value = byte, f"(uint)(uchar){names[byte]}"
         zero_point = flipped = 128 * (byte.dtype.kind == "signed")
+    source, shift = (source.operands[0], names[source.operands[1]]) if source.operator == "shift_right" else (source, 0)
+    place = f"((uint)({leaves.get(f'{source.leaf_name}_place', 0)} + {shift}) & 15)"
     base = f"({large} - ({place} << 23))"
     return f"as_float({value} << {place} ^ ({base} + ({flipped}U << {place}))) - (as_float({base}) + {zero_point}.0f)"
 

@@ -12,11 +12,12 @@ import numpy as np
 
 from clgen.errors import ProblemError
 from clgen.ir import dtypes
+from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions.evaluation import widen
-from clgen.ir.layout import Array, Operand, Shape
+from clgen.ir.layout import Array, Operand, Shape, previous_power_of_two
 from clgen.kernels.contract import Sample
-from clgen.kernels.linalg.problem import MatrixProblem, dominant, matrices
+from clgen.kernels.linalg.problem import MatrixProblem, dominant, longest_side, matrices
 
 
 def _require_tall(problem: MatrixProblem) -> None:
@@ -66,6 +67,8 @@ class LuProblem(MatrixProblem):
 
     def requirements(self) -> Mapping[str, tuple[DType, Shape]]:
         _require_tall(self)
+        if self.columns > (most := longest_side(self.matrix.dtype)):
+            raise ProblemError(f"lu takes at most {most} columns of {self.matrix.dtype}, not {self.columns}")
         return {"pivots": (dtypes.int32, (self.columns,)), "info": (dtypes.int32, ())}
 
     def constants(self) -> Mapping[str, int]:
@@ -106,6 +109,11 @@ class QrProblem(MatrixProblem):
     def requirements(self) -> Mapping[str, tuple[DType, Shape]]:
         _require_tall(self)
         return {"scales": (self.matrix.dtype, (self.columns,))}
+
+    def columns_at_once(self, device: DeviceInfo, group_size: int) -> int:
+        """Each also takes an element of local memory for every work-item."""
+        room = device.local_memory * 7 // 8 // (group_size * self.matrix.dtype.itemsize) - 1
+        return previous_power_of_two(min(super().columns_at_once(device, group_size), room, 8))
 
     def resized(self, batch: Shape, rows: int, columns: int) -> Self:
         dtype = self.matrix.dtype

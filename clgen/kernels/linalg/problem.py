@@ -14,7 +14,7 @@ from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions.table import OPERATORS
-from clgen.ir.layout import Array, Operand, Shape, axes_of, ceil_div, merge_axes, previous_power_of_two
+from clgen.ir.layout import Array, Operand, Shape, axes_of, ceil_div, merge_axes
 from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, ShapeClass, random_values
@@ -25,7 +25,7 @@ DTYPES = (dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.complex128)
 
 
 def longest_side(dtype: DType) -> int:
-    """Of a triangle that a kernel takes whole. It lies in about 8 KiB of local memory."""
+    """Of a triangle or a pivot's row. A kernel keeps these in local memory, in up to about 8 KiB."""
     return 64 if dtype is dtypes.float32 else 32
 
 
@@ -119,12 +119,14 @@ class MatrixProblem(Problem):
         return ShapeClass(self.kernel, tuple(max(size, 1) for size in (math.prod(self.batch), self.rows, self.columns)))
 
     def space(self, device: DeviceInfo) -> Space:
-        return Space(Grid({"group_size": powers_of_two(1, _largest_group(device, 512))}))
+        return Space(Grid({"group_size": powers_of_two(1, self._largest_group(device, 1024))}))
 
     def default(self, device: DeviceInfo) -> Settings:
-        is_large = self.is_cooperative and self.rows > (16 if self.is_triangular else 64)
-        wanted = 1 if device.favours_serial_work else 32 if not is_large else 256 if self.rows <= 512 else 512
-        return {"group_size": _largest_group(device, wanted)}
+        if not self.is_cooperative or self.rows <= (16 if self.is_triangular else 64):
+            wanted = 32
+        else:
+            wanted = 256 if self.rows <= 512 and not self.is_triangular else 512 if self.rows <= 1024 else 1024
+        return {"group_size": self._largest_group(device, 1 if device.favours_serial_work else wanted)}
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         if not any(operand.size for operand in self.outputs):
@@ -154,7 +156,7 @@ class MatrixProblem(Problem):
             dtype=dtype,
             line_width=self.line_width,
             longest_side=longest_side(dtype),
-            at_once=self.line_width or _columns_at_once(device, group_size, dtype),
+            at_once=self.columns_at_once(device, group_size),
             times=partial(OPERATORS["multiply"].spell, dtype),
             over=partial(OPERATORS["divide"].spell, dtype),
             conjugate=partial(OPERATORS["conjugate"].spell, dtype),
@@ -166,13 +168,10 @@ class MatrixProblem(Problem):
     def variations(self) -> Sequence[Problem]:
         return [self.resized(*sizes) for sizes in [((), 1, 1), ((67,), 3, 2), ((2,), 31, 31), ((2, 3), 300, 7)]]
 
+    def columns_at_once(self, device: DeviceInfo, group_size: int) -> int:
+        """Those of a panel that a work-item updates together, in registers."""
+        return self.line_width or min(64 // self.matrix.dtype.itemsize, group_size)
 
-def _largest_group(device: DeviceInfo, wanted: int) -> int:
-    """A work-item keeps at least two elements in local memory, and drivers take a little for themselves."""
-    return group_size_up_to(device, min(device.local_memory // 64, wanted))
-
-
-def _columns_at_once(device: DeviceInfo, group_size: int, dtype: DType) -> int:
-    """Those of a panel that a work-item updates together. Each takes registers, and an element of local memory."""
-    room = device.local_memory * 7 // 8 // (group_size * dtype.itemsize) - 1
-    return previous_power_of_two(min(64 // dtype.itemsize, group_size, room))
+    def _largest_group(self, device: DeviceInfo, wanted: int) -> int:
+        """A work-item keeps up to three elements in local memory, and drivers take a little for themselves."""
+        return group_size_up_to(device, min(device.local_memory // (4 * self.matrix.dtype.itemsize), wanted))

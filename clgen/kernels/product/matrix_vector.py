@@ -17,7 +17,7 @@ from clgen.kernels.space import Grid, Settings, powers_of_two
 MOST_VECTORS = 8
 _LOADS_IN_FLIGHT = 4
 _PIECE = 8  # the lanes of a vector that are read at once
-_MOST_LINES, _LONGEST_RUN = 4, 32
+_MOST_LINES, _LONGEST_RUN = 8, 32
 _MOST_SUMS = 32  # that a work-item keeps, where a knob decides it
 
 

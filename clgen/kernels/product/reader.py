@@ -50,6 +50,11 @@ class RunWalk(Walk):
         return super().locate(f"(({position}) >> {self._shift})" if self._shift else position)
 
 
+class _Lane(NamedTuple):
+    text: str  # C, in which `{0}` indexes the loads
+    place: int = 0  # its first bit, in the word that was loaded
+
+
 class _Load(NamedTuple):
     name: str
     c_type: str
@@ -65,7 +70,7 @@ class Reader:
     value: Expression
     loads: Sequence[_Load]
     large: str  # as `generate` takes it
-    lanes: Mapping[str, tuple[DType, list[str]]]  # for each leaf: C for its lanes, in which `{0}` indexes the loads
+    lanes: Mapping[str, tuple[DType, list[_Lane]]]  # by leaf
 
     @classmethod
     def of(
@@ -96,12 +101,12 @@ class Reader:
             elif any(steps) or any(far for far, _ in offsets):
                 loads.append(_Load(f"{view}_first", "index_t", view, None))
                 values = (f"({_added(f'{view}_first{{0}}', offset)})" for offset in offsets)
-                lanes[leaf] = dtypes.int64, [dtypes.int64.cast(each, kernel.index_dtype) for each in values]
+                lanes[leaf] = dtypes.int64, [_Lane(dtypes.int64.cast(each, kernel.index_dtype)) for each in values]
             else:
-                lanes[leaf] = dtypes.int64, [dtypes.int64.literal(near) for _, near in offsets]
+                lanes[leaf] = dtypes.int64, [_Lane(dtypes.int64.literal(near)) for _, near in offsets]
         # NVIDIA's GPUs convert an integer at an eighth of the rate at which they add. The instruction that takes
         # the place of that has room for one constant, a mask, so the large float is an argument.
-        converts_slowly = prologue and kernel.device.vendor == "nvidia"
+        converts_slowly = prologue and kernel.device.vendor == "nvidia" and not kernel.device.is_cpu
         large = kernel.constant("large_float", 0x4B000000, dtypes.uint32) if converts_slowly else ""
         return cls(name, prologue, width, value, loads, large, lanes)
 
@@ -151,12 +156,17 @@ class Reader:
             if leaf in self.lanes:
                 stored, values = self.lanes[leaf]
                 if len({values[lane] for lane in lanes}) == 1:
-                    lines.append(f"const {stored.c_type} {self.name}_{leaf}_lane = {values[lanes[0]].format(index)};")
+                    only = values[lanes[0]].text.format(index)
+                    lines.append(f"const {stored.c_type} {self.name}_{leaf}_lane = {only};")
                     leaves[leaf] = f"{self.name}_{leaf}_lane"
                     continue
-                listed = ", ".join(values[lane].format(index) for lane in lanes)
+                listed = ", ".join(values[lane].text.format(index) for lane in lanes)
                 lines.append(f"const {stored.c_type} {self.name}_{leaf}_lanes[{len(lanes)}] = {{{listed}}};")
                 leaves[leaf] = f"{self.name}_{leaf}_lanes[lane]"
+                if self.large and stored.is_integer:
+                    listed = ", ".join(str(values[lane].place) for lane in lanes)
+                    lines.append(f"const uint {self.name}_{leaf}_places[{len(lanes)}] = {{{listed}}};")
+                    leaves[f"{leaf}_place"] = f"{self.name}_{leaf}_places[lane]"
             elif leaf and node.operator == "table":
                 leaves[leaf] = self._entry(node.value)
             elif leaf:
@@ -170,7 +180,11 @@ class Reader:
         assert self.prologue
         table, name = self.prologue.tables[number], f"{self.name}_table{number}"
         dtype, last = (table.dtype, f"{name}_last") if isinstance(table, Operand) else (dtypes.float32, len(table) - 1)
-        return dtype.load(name, f"{{0}} <= 0 ? 0 : {{0}} >= {last} ? {last} : (index_t){{0}}")
+        index = f"{{0}} <= 0 ? 0 : {{0}} >= {last} ? {last} : (index_t){{0}}"
+        if self.large and not isinstance(table, Operand):
+            # Counted in bytes, the index shares its shift with the one that cut it out.
+            return f"*(__local const float *)((__local const char *){name} + ((uint)({index}) << 2))"
+        return dtype.load(name, index)
 
 
 def declare_operands(kernel: KernelBuilder, name: str, prologue: Prologue, first_slot: int, first_scalar: int) -> None:
@@ -210,7 +224,7 @@ def _elements_per_load(operand: Operand, offsets: Sequence[Offset], steps: Seque
 
 def _load_lanes(
     kernel: KernelBuilder, view: str, dtype: DType, offsets: Sequence[Offset], count: int, loads: list[_Load]
-) -> Iterator[str]:
+) -> Iterator[_Lane]:
     """Adds to `loads`. A GPU's compiler would split a vector of short elements, so it gets words."""
     in_word = 4 // dtype.itemsize if dtype.itemsize < 4 <= count * dtype.itemsize and not kernel.device.is_cpu else 1
     length = count // in_word
@@ -222,6 +236,5 @@ def _load_lanes(
             names[start] = f"{view}_load{len(names)}"
             loads.append(_Load(names[start], c_type, view, start))
         stored = f"{names[start]}{{0}}" + f".s{lane // in_word:x}" * (length > 1)
-        if in_word > 1:
-            stored = f"({dtype.storage_type})({stored} >> {lane % in_word * 8 * dtype.itemsize})"
-        yield dtype.decode(stored)
+        place = lane % in_word * 8 * dtype.itemsize
+        yield _Lane(dtype.decode(f"({dtype.storage_type})({stored} >> {place})" if in_word > 1 else stored), place)

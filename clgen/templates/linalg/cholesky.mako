@@ -1,37 +1,57 @@
-## A group factorises one matrix, column by column. Each work-item has its own rows, and keeps their diagonal up to date.
+## A group factorises one matrix, in strips of 8 columns. In a strip, a work-item has its own rows and their diagonal.
+## Then the whole group takes the strip out of the later columns, which keeps each step's sum short.
+<%namespace name="loops" file="/loops.mako"/>
 <%namespace name="triangles" file="triangles.mako"/>
 <%namespace file="shared.mako" import="at, enter, shared_loop"/>
 <% T, R = dtype.c_type, dtype.real.c_type %>
-${triangles.declare()}
+## Runs the caller's body for each `row` and `column` from `start` on, up to the column `end`.
+<%def name="each_element(start, end)">
+for (int row = ${start} + item / ${min(group_size, 16)}; row < rows; row += ${max(group_size // 16, 1)}) {
+  for (int column = ${start} + item % ${min(group_size, 16)}; column < ${end}; column += ${min(group_size, 16)}) {
+    ${capture(caller.body).strip()}
+  }
+}
+</%def>
+## Takes the first `count` columns of the strip out of `value`, the element at `row` and `column`.
+<%def name="subtract_strip(column, count)">
+${loops.each("next", 8)} {
+  const ${dtype.c_type} left = LOWER(row, strip + min(next, ${count})), above = LOWER(${column}, strip + min(next, ${count}));
+  value = next < ${count} ? value - ${times("left", conjugate("above"))} : value;
+}
+</%def>
 const int item = get_local_id(0);
 ${enter("(index_t)get_group_id(0)")}
-<%triangles:each_element name="matrix">
-  if (column <= row) LOWER(row, column) = ${at("matrix", "row", "column")};
-</%triangles:each_element>
+${triangles.load("matrix")}
 barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
 int failure = 0;
 for (int step = 0; step < rows; step++) {
+  const int strip = step / 8 * 8;
   const ${R} square = ${dtype.real.cast("LOWER(step, step)", dtype)};
   failure = failure == 0 && !(square > 0) ? first + step + 1 : failure;
   /* After a failure the rest means nothing, but stays finite for callers that mask it out. */
   const ${R} root = failure ? square : sqrt(square);
-  if (item == 0) ${at("matrix", "step", "step")} = ${dtype.cast("root", dtype.real)};
+  if (item == ${group_size - 1}) ${at("matrix", "step", "step")} = ${dtype.cast("root", dtype.real)};
   ${shared_loop("row", "step + 1", "rows")} {
+    const ${T} diagonal = LOWER(row, row);
     ${T} value = LOWER(row, step);
-    #pragma unroll 8
-    for (int column = 0; column < step; column++) {
-      const ${T} above = LOWER(step, column);
-      value -= ${times("LOWER(row, column)", conjugate("above"))};
-    }
+    ${subtract_strip("step", "step - strip")}
     value = failure ? ${dtype.zero} : value / root;
     LOWER(row, step) = value;
-    LOWER(row, row) -= ${times("value", conjugate("value"))};
+    LOWER(row, row) = diagonal - ${times("value", conjugate("value"))};
   }
   barrier(CLK_LOCAL_MEM_FENCE);
+  if (step % 8 == 7) {
+    <%self:each_element start="step + 1" end="row">
+      ${T} value = LOWER(row, column);
+      ${subtract_strip("column", 8)}
+      LOWER(row, column) = value;
+    </%self:each_element>
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
 }
 
-<%triangles:each_element name="matrix">
+<%self:each_element start="0" end="rows">
   if (row != column) ${at("matrix", "row", "column")} = column < row ? LOWER(row, column) : ${dtype.zero};
-</%triangles:each_element>
+</%self:each_element>
 if (item == 0 && (first == 0 || *info == 0)) *info = failure;

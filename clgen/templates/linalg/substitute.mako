@@ -9,15 +9,13 @@
 %>
 /* An upper triangle is a lower one, counted from the other end. */
 #define TURNED(index) (upper ? rows - 1 - (index) : (index))
-${triangles.declare()}
 __local ${T} unknowns[${longest_side}][${lanes}][${own}];
 const int item = get_local_id(0), band = item / ${lanes}, lane = item % ${lanes};
 ${enter_columns("get_group_id(0)", "first_column")}
 const index_t own_column = first_column + lane * ${own};
 
-<%triangles:each_element name="triangle">
-  if (column <= row) LOWER(row, column) = ${at("triangle", "TURNED(row)", "TURNED(column)")};
-</%triangles:each_element>
+${triangles.load("triangle", "TURNED")}
+#pragma unroll 4
 for (int row = band; row < rows; row += ${bands}) {
   ${loops.each("at", own)} unknowns[row][lane][at] = ${at("matrix", "TURNED(row)", "min(own_column + at, columns - 1)")};
 }

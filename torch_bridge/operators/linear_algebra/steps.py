@@ -18,6 +18,7 @@ from torch_bridge.dispatch import Planner, operand
 from torch_bridge.operators.factories import diagonal_number, fill_identity
 
 _PANEL = 32
+_STRIP, _TALL = 8, 512  # a panel with so many rows goes in strips, which leaves most of it to a group for each column
 _WORTH_PRODUCTS = 2**16  # elements; reflecting fewer is not worth the launches of the blocked form
 
 
@@ -147,11 +148,14 @@ def lu(plan: Planner, x: Tensor, pivots: Tensor, info: Tensor, exchanges: bool) 
     factorise(0, x.size(-1))
 
 
-def qr(plan: Planner, x: Tensor, scales: Tensor) -> None:
-    for start in range(0, scales.size(-1), _PANEL):
-        end = min(start + _PANEL, scales.size(-1))
+def qr(plan: Planner, x: Tensor, scales: Tensor, width: int = _PANEL) -> None:
+    for start in range(0, scales.size(-1), width):
+        end = min(start + width, scales.size(-1))
         panel, part = x[..., start:, start:end], scales[..., start:end]
-        plan.run(linalg.QrProblem(operand(panel), operand(part)), [], [panel, part])
+        if width > _STRIP and panel.size(-2) >= _TALL:
+            qr(plan, panel, part, _STRIP)
+        else:
+            plan.run(linalg.QrProblem(operand(panel), operand(part)), [], [panel, part])
         reflect(plan, x[..., start:, end:], panel, part, adjoint=True)
 
 
