@@ -2,7 +2,7 @@
 
     python benchmarks/unseen_card.py results --standard 300 --own 120
 
-Gives each job's kernel time untuned, after the standard `clgen tune`, and after tuning its own recording instead.
+Gives each job's kernel time untuned, after the standard `clgen tune`, and after tuning its own recording as well.
 Recordings and databases stay in the folder, and those that are already there are not made again.
 """
 
@@ -12,6 +12,7 @@ import importlib
 import json
 import multiprocessing
 import os
+import sqlite3
 import statistics
 import subprocess
 import sys
@@ -70,8 +71,11 @@ def kernel_times(job: str, database: Path, ready: Any, turn: Any) -> dict[str, f
     return {label: statistics.median(each) for label, each in times.items()}
 
 
-def tune(database: Path, seconds: float, *options: str) -> None:
+def tune(database: Path, seconds: float, *options: str, after: Path | None = None) -> None:
     if not database.exists():
+        if after:
+            with contextlib.closing(sqlite3.connect(after)) as source:
+                source.execute("VACUUM INTO ?", [str(database)])
         command = [sys.executable, "-m", "clgen", "tune", "--budget", str(seconds), *options]
         subprocess.run(command, env=os.environ | {"CLGEN_DB": str(database)}, check=True)
 
@@ -90,13 +94,13 @@ def main() -> None:
     context = multiprocessing.get_context("spawn")
 
     def at_once(function: Any, calls: list[tuple[Any, ...]]) -> list[Any]:
-        with context.Pool(len(calls), maxtasksperchild=1) if calls else contextlib.nullcontext() as pool:
-            return pool.starmap(function, calls, chunksize=1) if pool else []
+        with context.Pool(max(len(calls), 1), maxtasksperchild=1) as pool:
+            return pool.starmap(function, calls, chunksize=1)
 
     at_once(record, [(job, folder) for job in jobs if not (folder / f"{job}.jsonl").exists()])
-    tune(database_of(folder, "", "standard"), arguments.standard)
+    tune(standard := database_of(folder, "", "standard"), arguments.standard)
     for job in jobs:
-        tune(database_of(folder, job, "own"), arguments.own, "--workload", str(folder / f"{job}.jsonl"))
+        tune(database_of(folder, job, "own"), arguments.own, "--workload", str(folder / f"{job}.jsonl"), after=standard)
     cells = [(job, column) for job in jobs for column in COLUMNS]
     with context.Manager() as manager:
         shared = manager.Barrier(len(cells)), manager.Lock()

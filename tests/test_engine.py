@@ -7,7 +7,7 @@ import pytest
 from clgen.config import config
 from clgen.errors import BuildError, DeviceLimitError
 from clgen.ir.dtypes import float32
-from clgen.ir.expressions import element
+from clgen.ir.expressions import apply, element
 from clgen.ir.layout import Operand
 from clgen.ir.plan import Plan
 from clgen.ir.targets import TARGETS
@@ -158,3 +158,29 @@ def test_a_tile_that_won_serves_far_shapes_where_it_should_still_win(sizes, gain
         selection = engine.Selection(card, dense(float32, *sizes, "NT"), database.snapshot() if uses_snapshot else None)
         chosen_settings, chosen_origin = selection.first_tried()
     assert (chosen_origin, chosen_settings == settings) == (origin, origin == "nearest")
+
+
+@pytest.mark.parametrize("uses_snapshot", [False, True])
+@pytest.mark.parametrize(
+    ("sizes", "origin"),
+    [
+        ((1, 151936, 896), "nearest"),
+        ((1, 128, 2048), "default"),  # too few work-groups
+        ((1, 8192, 256), "default"),  # most lanes would have nothing to read
+        ((4, 8192, 2048), "default"),
+    ],
+)
+def test_a_winner_for_one_row_serves_longer_matrices(sizes, origin, uses_snapshot):
+    card, tuned = TARGETS["gfx1030"], dense(float32, 1, 2048, 2048, "NT")
+    settings = {**tuned.default(card), "depth_lanes": 128}
+    with Database(config.database_path) as database:
+        database.store_winner(Winner(device_key(card), problem_key(tuned), settings, 1.5, 1.0, 1, 1))
+        selection = engine.Selection(card, dense(float32, *sizes, "NT"), database.snapshot() if uses_snapshot else None)
+        assert selection.first_tried()[1] == origin
+
+
+def test_a_function_does_not_borrow_from_an_addition():
+    x, flat = element(0, float32), Operand.dense(float32, (2**20,))
+    added, scaled, squashed = (BroadcastProblem((it,), (flat,), (flat,)) for it in (x + 1, 2 * x + 1, apply("erf", x)))
+    assert BroadcastProblem.can_borrow(scaled.shape_class().sizes, added.shape_class().sizes)
+    assert not BroadcastProblem.can_borrow(squashed.shape_class().sizes, added.shape_class().sizes)

@@ -8,7 +8,7 @@ from clgen.errors import ProblemError
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
-from clgen.ir.expressions import Expression, counter, element, evaluate, scalar, walk, where
+from clgen.ir.expressions import Expression, arithmetic, counter, element, evaluate, scalar, walk, where
 from clgen.ir.expressions.nodes import check_leaves, operators_in, scalar_dtypes, summary
 from clgen.ir.layout import (
     ALIGNMENT,
@@ -30,6 +30,9 @@ from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
 from clgen.kernels.sizing import SMALL, group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.kernels.views import View
+
+_ARITHMETIC = {"cast", "where", *(operator.name for operator in arithmetic.ROWS)}
+_FUNCTION_COST = 16  # in additions. What suits a kernel that waits for memory can be slow for one that computes.
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,8 @@ class BroadcastProblem(Problem):
     def shape_class(self) -> ShapeClass:
         size, streams = math.prod(self.shape), len(self.inputs) + len(self.outputs)
         variant = "small" if size < SMALL else self._layout()
-        return ShapeClass(variant, (max(size, 1), streams, 1 + len(operators_in(self.expressions))))
+        work = sum(1 if name in _ARITHMETIC else _FUNCTION_COST for name in operators_in(self.expressions))
+        return ShapeClass(variant, (max(size, 1), streams, 1 + work))
 
     def space(self, device: DeviceInfo) -> Space:
         group_sizes = powers_of_two(32, min(device.max_group_size, 1024))

@@ -6,16 +6,20 @@ Sizes are large enough to fill the device and no larger, since numpy has to comp
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType, bfloat16, float16, float32
+from clgen.ir.expressions import accumulated, apply, element
 from clgen.ir.layout import Operand, previous_power_of_two
 from clgen.kernels import family
 from clgen.kernels.attention import AttentionBackwardProblem
 from clgen.kernels.attention.examples import attention
+from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.contract import Problem
 from clgen.kernels.conv import catalog
 from clgen.kernels.conv.geometry import Geometry
-from clgen.kernels.gemm.examples import dense, in_eight_bits, in_four_bits
+from clgen.kernels.gemm import GatedProblem, GemmProblem, SideBySideProblem
+from clgen.kernels.gemm.examples import dense, in_eight_bits, in_four_bits, normed
 from clgen.kernels.norm.examples import affine_norm
 
 Layers = Sequence[tuple[Problem, int]]
@@ -55,9 +59,27 @@ def _generation(dtype: DType, device: DeviceInfo) -> Layers:
     width = _width(device)
     heads = width // 64
     return [
-        (dense(dtype, 1, 4 * width, 2048, "NT"), 3),
+        (dense(dtype, 1, 4 * width, 2048, "NT"), 2),
         (dense(dtype, 1, width, 2048, "NT"), 3),
+        (dense(dtype, 1, 2048, 4 * width, "NT"), 1),
         (attention(dtype, (1, heads, 1, 64), (1, heads // 4, 2048, 64)), 1),
+    ]
+
+
+def _compiled_generation(dtype: DType, device: DeviceInfo) -> Layers:
+    """What fusion and a static cache put in the place of some of those."""
+    width, total = _width(device), dtype.accumulator
+    heads = width // 64
+
+    def after_norm(outputs: int) -> GemmProblem:
+        return replace(dense(dtype, 1, outputs, 2048, "NT"), left=normed(dtype, 1, 2048))
+
+    wide, gate = after_norm(4 * width), accumulated(total, 1) / (1 + apply("exp", -accumulated(total, 1)))
+    mask = Operand.dense(dtypes.bool_, (1, 1, 1, 2048)).broadcast_to((1, heads, 1, 2048))
+    return [
+        (GatedProblem(wide.left, wide.right, wide.output, (), gate * accumulated(total)), 1),
+        (SideBySideProblem(tuple(map(after_norm, (width, width // 4, width // 4)))), 1),
+        (attention(dtype, (1, heads, 1, 64), (1, heads // 4, 2048, 64), mask=mask), 1),
     ]
 
 
@@ -82,11 +104,12 @@ def _fine_tuning(dtype: DType, device: DeviceInfo) -> Layers:
 
 def _speech(dtype: DType, device: DeviceInfo) -> Layers:
     clips, frames = (1, 500) if device.is_cpu else (max(_tokens(device) // 2048, 1), 1500)
-    heads = clips, 12, frames, 64
+    heads, hidden, x = (clips, 12, frames, 64), Operand.dense(dtype, (clips * frames, 3072)), element(0, dtype)
     return [
         (dense(dtype, clips * frames, 1536, 768, "NT"), 6),
         (attention(dtype, heads, heads), 1),
         (affine_norm(Operand.dense(dtype, (clips * frames, 768)), (1,), (1,)), 2),
+        (BroadcastProblem((x * 0.5 * (1 + apply("erf", x * 0.5**0.5)),), (hidden,), (hidden,)), 1),
         *_typical("broadcast", dtype, device, 1),
     ]
 
@@ -101,8 +124,17 @@ def _diffusion(dtype: DType, device: DeviceInfo) -> Layers:
         return replace(catalog.dense("forward", dtype, *shapes, channels_last=True), response=planar.response)
 
     side = 16 if device.is_cpu else 64 if _tokens(device) >= 2048 else 32
-    heads = 2, 8, min(side, 32) ** 2, 80
-    return [(convolution(320, side), 4), (convolution(640, side // 2), 4), (attention(dtype, heads, heads), 1)]
+    heads, image, pointwise = (2, 8, min(side, 32) ** 2, 80), (2, 320, side, side), Geometry((1, 1), (0, 0), (1, 1))
+    bits = dtypes.by_name(f"int{8 * dtype.itemsize}")
+    planar, turned = (Operand.dense(bits, (640, 640, 3, 3), order) for order in (None, (0, 2, 3, 1)))
+    return [
+        (catalog.dense("forward", dtype, image, (320, 320, 1, 1), pointwise), 4),
+        (dense(dtype, 2 * side**2, 1280, 320, "NT"), 8),
+        (attention(dtype, heads, heads), 1),
+        *[(BroadcastProblem((element(0, bits),), (planar,), (turned,)), 8)] * bool(device.matrix_unit),
+        (convolution(320, side), 4),
+        (convolution(640, side // 2), 4),
+    ]
 
 
 def _training(dtype: DType, device: DeviceInfo) -> Layers:
@@ -119,8 +151,9 @@ def _training(dtype: DType, device: DeviceInfo) -> Layers:
 JOBS = (
     Job(_training, float32, 25),
     Job(_prompt, bfloat16, 12),
-    Job(_generation, bfloat16, 10),
-    Job(_generation, float16, 5),
+    Job(_generation, bfloat16, 7),
+    Job(_generation, float16, 4),
+    Job(_compiled_generation, bfloat16, 4),
     Job(_quantised_generation, bfloat16, 10),
     Job(_quantised_generation, float16, 5),
     Job(_fine_tuning, bfloat16, 10),

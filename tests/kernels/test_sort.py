@@ -1,5 +1,7 @@
 """The sort family with the settings that a GPU gets, and with values that random samples never hold."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -67,8 +69,9 @@ def test_radix_sort_whichever_bytes_a_row_shares(device, dtype, group_size, item
     problem = sort(dtype, *shape, wanted=9000)
     if settings not in problem.space(device.info):
         pytest.skip("the device has no such work-groups")
-    _, indices = run(device, problem, [values], settings=settings)
+    ordered, indices = run(device, problem, [values], settings=settings)
     np.testing.assert_array_equal(indices, np.argsort(values, kind="stable")[:, :9000])
+    assert ordered.tobytes() == np.take_along_axis(values, indices, 1).tobytes()
 
 
 def test_a_long_row_takes_a_radix_sort_on_a_gpu(device):
@@ -80,6 +83,15 @@ def test_a_long_row_takes_a_radix_sort_on_a_gpu(device):
 def test_the_best_few_of_a_vocabulary_take_two_launches(device):
     problem, info = sort(dtypes.float32, 1, 50257, 50), as_gpu(device)
     assert len(problem.plan(problem.default(info), info).launches) == 2
+
+
+@pytest.mark.parametrize("dtype", [dtypes.float16, dtypes.bfloat16, dtypes.int16], ids=str)
+@pytest.mark.parametrize("descending", [False, True])
+def test_every_bit_pattern_comes_back_from_its_key(device, dtype, descending):
+    bits = np.random.default_rng(0).permutation(2**16).astype(np.uint16).reshape(64, -1)
+    problem = replace(sort(dtype, *bits.shape), descending=descending)
+    ordered, indices = run(device, problem, [bits.view(dtype.numpy)])
+    np.testing.assert_array_equal(ordered.view(np.uint16), np.take_along_axis(bits, indices, 1))
 
 
 def test_impossible_sorts_are_refused():

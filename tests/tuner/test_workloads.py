@@ -26,7 +26,7 @@ def test_the_standard_workload_is_what_people_run():
     halves = {(family, dtype) for family in ("gemm", "attention") for dtype in ("float16", "bfloat16")}
     assert kinds(workload) >= main | halves | {("conv", "float16")}
     one_row = [problem.describe() for problem, _ in workload if problem.describe().startswith("1×")]
-    assert {text.split()[-1] for text in one_row} == {"NT", "4-bit", "8-bit"}
+    assert {text.split()[-1] for text in one_row} == {"NT", "4-bit", "8-bit", "gated", "2"}  # the last is "beside 2"
     shares = Counter()
     for problem, calls in workload:
         check_recordable(problem)

@@ -92,10 +92,10 @@ class GemmProblem(ProductProblem):
         return ShapeClass(algorithms.variant(product), product.for_tiles().sizes if self.flops else (1, 1, 1, 1))
 
     def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
-        # The model knows nothing of what a prologue costs.
-        return 0.0 if self.prologues else estimates.gain_kept(self._product(), settings, sizes, device)
+        return estimates.gain_kept(self._product(), settings, sizes, device)
 
     def slowdown(self, settings: Settings, best: Settings, device: DeviceInfo) -> float:
+        # The model knows nothing of what a prologue costs.
         return 0.0 if self.prologues else estimates.slowdown(self._product(), settings, best, device)
 
     def space(self, device: DeviceInfo) -> Space:

@@ -63,6 +63,9 @@ class SideBySideProblem(Problem):
         first = self.products[0].shape_class()
         return ShapeClass(f"{first.variant} beside {len(self.products) - 1}", first.sizes)
 
+    def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
+        return self.products[0].gain_kept(settings, sizes, device)
+
     def space(self, device: DeviceInfo) -> Space:
         return self.products[0].space(device)
 

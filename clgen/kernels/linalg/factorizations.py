@@ -113,7 +113,7 @@ class QrProblem(MatrixProblem):
     def columns_at_once(self, device: DeviceInfo, group_size: int) -> int:
         """Each also takes an element of local memory for every work-item."""
         room = device.local_memory * 7 // 8 // (group_size * self.matrix.dtype.itemsize) - 1
-        return previous_power_of_two(min(super().columns_at_once(device, group_size), room, 8))
+        return previous_power_of_two(min(super().columns_at_once(device, group_size), room))
 
     def resized(self, batch: Shape, rows: int, columns: int) -> Self:
         dtype = self.matrix.dtype

@@ -170,8 +170,8 @@ class MatrixProblem(Problem):
 
     def columns_at_once(self, device: DeviceInfo, group_size: int) -> int:
         """Those of a panel that a work-item updates together, in registers."""
-        return self.line_width or min(64 // self.matrix.dtype.itemsize, group_size)
+        return self.line_width or min(32 // self.matrix.dtype.itemsize, group_size)
 
     def _largest_group(self, device: DeviceInfo, wanted: int) -> int:
-        """A work-item keeps up to three elements in local memory, and drivers take a little for themselves."""
-        return group_size_up_to(device, min(device.local_memory // (4 * self.matrix.dtype.itemsize), wanted))
+        """A work-item keeps up to 12 bytes or two elements in local memory, beside what its group shares."""
+        return group_size_up_to(device, min(device.local_memory // max(4 * self.matrix.dtype.itemsize, 24), wanted))

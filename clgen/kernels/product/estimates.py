@@ -18,11 +18,22 @@ _UNTILED = ("matrix_vector", "depthwise")
 def gain_kept(product: Contraction, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
     """A winner's rate carries over. What it and the default lose to padding and idle units does not."""
     # Sizes may come from an imported file.
-    if len(sizes) != 4 or not all((*sizes, *product.sizes)) or matrix_vector.serves(product):
+    if len(sizes) != 4 or not all((*sizes, *product.sizes)):
+        return 0.0
+    if matrix_vector.serves(product):
+        return float(_streams_alike(product.for_tiles().sizes, sizes))
+    if product.prologues:  # the model knows nothing of what one costs
         return 0.0
     defaults = tuple((tuple(each.settings.items()), each.rate) for each in algorithms.candidates(product, device))
     here = Work.of(product, device)
     return _gain_kept(tuple(settings.items()), defaults, here, Work._make([*sizes, here.most_splits]), device)
+
+
+def _streams_alike(own: Sequence[int], theirs: Sequence[int]) -> bool:
+    """With as many vectors and a like depth, a longer matrix only has more work-groups of the same kind."""
+    (vectors, length), (their_vectors, their_length) = sorted(own[1:3]), sorted(theirs[1:3])
+    is_as_deep = own[3] < 3 * theirs[3] and theirs[3] < 3 * own[3]
+    return vectors == their_vectors and is_as_deep and 2 * own[0] * length > theirs[0] * their_length
 
 
 @opaque

@@ -17,7 +17,8 @@ from clgen.kernels.space import Grid, Settings, powers_of_two
 MOST_VECTORS = 8
 _LOADS_IN_FLIGHT = 4
 _PIECE = 8  # the lanes of a vector that are read at once
-_MOST_LINES, _LONGEST_RUN = 8, 32
+_MOST_LINES, _LONGEST_RUN = 4, 32
+_ITEMS_PER_UNIT = 384  # that keep a GPU's compute unit busy with unpacking
 _MOST_SUMS = 32  # that a work-item keeps, where a knob decides it
 
 
@@ -69,17 +70,18 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     is_small = depth < 64 or (device.is_cpu and rows * columns * depth < 2**18)
     if not serves(product) or (is_small and not product.prologues and not product.gate):
         return None
-    grid, count = grids(product, device)[0], _sides(product.for_tiles())[2]
+    grid, (matrix, _, count) = grids(product, device)[0], _sides(product.for_tiles())
     length, access = rows * columns // count, _access(product, _LONGEST_RUN)
+    unpacks = matrix in product.prologues and access.along_depth
     settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": 1, "groups_per_unit": 0}
     if product.prologues:
         # Lines share the loads of the vectors, but leave fewer work-groups. Intel's GPUs have few registers.
         # A CPU's compiler finds the vectors in a single line more surely.
         room = 1 if device.is_cpu else 2 if device.vendor == "intel" else 8
-        most = min(room // count, _MOST_LINES) // (1 + bool(product.gate))
+        most = room // count // (1 + bool(product.gate))
         lines = [each for each in map(int, grid.knobs["lines"]) if each <= max(most, 1)]
         settings["lines"] = max(
-            each for each in lines if each == 1 or batch * length >= 8 * each * device.compute_units
+            each for each in lines if each == 1 or batch * length >= (2 if unpacks else 8) * each * device.compute_units
         )
         settings["run_width"] = grid.knobs["run_width"][-1] if access.along_depth and count <= 2 else _PIECE
         access = _access(product, int(settings["run_width"]))
@@ -90,6 +92,10 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     group_size, depth_lanes = fitting[-1], 1
     if not device.is_cpu:
         depth_lanes = min(group_size, 32) if access.along_depth else max(group_size // 8, 1)
+        if unpacks:  # few lanes waste least on their sums, but a short matrix needs more to fill the device
+            depth_lanes, line_groups = min(group_size, 16), batch * length // int(settings["lines"])
+            while depth_lanes < group_size and line_groups * depth_lanes < _ITEMS_PER_UNIT * device.compute_units:
+                depth_lanes *= 2
         # A plain product that is this shallow runs in tiles.
         runs = depth // access.width if access.along_depth else depth
         while depth_lanes > max(runs, 1) and (product.prologues or product.gate):

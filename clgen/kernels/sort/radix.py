@@ -1,4 +1,4 @@
-"""A radix sort, from the keys' lowest byte to their highest. A middle byte that a whole row shares moves nothing."""
+"""A radix sort, from the keys' lowest byte to their highest. A byte that a whole row shares moves nothing."""
 
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo

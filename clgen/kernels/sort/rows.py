@@ -12,6 +12,14 @@ from clgen.kernels.sort.stages import Entries
 FIRST_SCRATCH = 3
 
 
+def declare_input(kernel: KernelBuilder, entries: Entries, step: int, descending: bool) -> None:
+    """With the constants that turn its elements into keys."""
+    kernel.input("input", 0, entries.stored)
+    kernel.size("input_step", step)
+    for constant, value in entries.key_constants(descending).items():
+        kernel.constant(constant, value, entries.key)
+
+
 class Rows:
     """`count` rows of `length` elements, of whose sorted order the first `kept` are wanted."""
 
@@ -27,11 +35,7 @@ class Rows:
         """With its template's context. The first reads the input, and the last fills the outputs."""
         kernel, entries = KernelBuilder(f"sort_{name}", device, list(self._operands.values()), *extents), self.entries
         if is_first or is_last:
-            kernel.input("input", 0, entries.stored)
-            kernel.size("input_step", self._along.stride("input"))
-        if is_first:
-            for constant, value in entries.key_constants(self._descending).items():
-                kernel.constant(constant, value, entries.key)
+            declare_input(kernel, entries, self._along.stride("input"), self._descending)
         if is_last:
             for slot, (output, dtype) in enumerate({"values": entries.stored, "indices": dtypes.int64}.items(), 1):
                 kernel.output(output, slot, dtype)

@@ -16,6 +16,7 @@ from clgen.kernels.rows import check_dimension, related_shapes, row_axes, with_l
 from clgen.kernels.sizing import cooperating_group_sizes, group_size_up_to
 from clgen.kernels.sort.problem import stable_order
 from clgen.kernels.sort.radix import LONGEST_ROW
+from clgen.kernels.sort.rows import declare_input
 from clgen.kernels.sort.stages import Entries
 from clgen.kernels.space import Grid, Settings, Space
 
@@ -77,14 +78,11 @@ class SelectionProblem(Problem):
         operands = {"input": self.input, "ranks": self.ranks, "values": self.values, "indices": self.indices}
         (rows, along), entries = row_axes(operands, self.dimension), Entries(self.input.dtype, self._length)
         kernel = KernelBuilder("select", device, list(operands.values()))
-        kernel.input("input", 0, entries.stored)
+        declare_input(kernel, entries, along.stride("input"), descending=False)
         kernel.input("ranks", 1, dtypes.int64)
         kernel.output("values", 2, entries.stored)
         kernel.output("indices", 3, dtypes.int64)
-        kernel.size("input_step", along.stride("input"))
         kernel.size("row_length", self._length)
-        for name, value in entries.key_constants(descending=False).items():
-            kernel.constant(name, value, entries.key)
         walk = kernel.walk("row", rows, generic=True)
         group_size = int(settings["group_size"])
         return Plan((kernel.launch("sort/select.mako", self.values.size, group_size, entries=entries, walk=walk),))

@@ -25,30 +25,29 @@ ${triangles.load("matrix")}
 barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
 int failure = 0;
-for (int step = 0; step < rows; step++) {
-  const int strip = step / 8 * 8;
-  const ${R} square = ${dtype.real.cast("LOWER(step, step)", dtype)};
-  failure = failure == 0 && !(square > 0) ? first + step + 1 : failure;
-  /* After a failure the rest means nothing, but stays finite for callers that mask it out. */
-  const ${R} root = failure ? square : sqrt(square);
-  if (item == ${group_size - 1}) ${at("matrix", "step", "step")} = ${dtype.cast("root", dtype.real)};
-  ${shared_loop("row", "step + 1", "rows")} {
-    const ${T} diagonal = LOWER(row, row);
-    ${T} value = LOWER(row, step);
-    ${subtract_strip("step", "step - strip")}
-    value = failure ? ${dtype.zero} : value / root;
-    LOWER(row, step) = value;
-    LOWER(row, row) = diagonal - ${times("value", conjugate("value"))};
-  }
-  barrier(CLK_LOCAL_MEM_FENCE);
-  if (step % 8 == 7) {
-    <%self:each_element start="step + 1" end="row">
-      ${T} value = LOWER(row, column);
-      ${subtract_strip("column", 8)}
-      LOWER(row, column) = value;
-    </%self:each_element>
+for (int strip = 0; strip < rows; strip += 8) {
+  for (int step = strip; step < min(strip + 8, (int)rows); step++) {
+    const ${R} square = ${dtype.real.cast("LOWER(step, step)", dtype)};
+    failure = failure == 0 && !(square > 0) ? first + step + 1 : failure;
+    /* After a failure the rest means nothing, but stays finite for callers that mask it out. */
+    const ${R} root = failure ? square : sqrt(square);
+    if (item == ${group_size - 1}) ${at("matrix", "step", "step")} = ${dtype.cast("root", dtype.real)};
+    ${shared_loop("row", "step + 1", "rows")} {
+      const ${T} diagonal = LOWER(row, row);
+      ${T} value = LOWER(row, step);
+      ${subtract_strip("step", "step - strip")}
+      value = failure ? ${dtype.zero} : value / root;
+      LOWER(row, step) = value;
+      LOWER(row, row) = diagonal - ${times("value", conjugate("value"))};
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
   }
+  <%self:each_element start="strip + 8" end="row">
+    ${T} value = LOWER(row, column);
+    ${subtract_strip("column", 8)}
+    LOWER(row, column) = value;
+  </%self:each_element>
+  barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 <%self:each_element start="0" end="rows">

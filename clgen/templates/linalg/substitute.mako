@@ -1,4 +1,4 @@
-## A group solves for a few columns. Each step takes one solved row out of all later ones, which solves the next.
+## A group solves for a few columns. One band solves a strip of 8 rows, and then all take it out of the later rows.
 <%namespace name="loops" file="/loops.mako"/>
 <%namespace name="triangles" file="triangles.mako"/>
 <%namespace file="shared.mako" import="at, enter_columns"/>
@@ -7,6 +7,15 @@
   lanes = min(group_size, line_width)
   own, bands = line_width // lanes, group_size // lanes
 %>
+## Fills `values` with the unknowns of `row`, less the strip's first `count` rows.
+<%def name="subtract_strip(count)">
+<% each = capture(loops.each, "at", line_width // min(group_size, line_width)) %>
+${each} values[at] = unknowns[row][lane][at];
+${loops.each("known", count)} {
+  const ${dtype.c_type} weight = LOWER(row, strip + known);
+  ${each} values[at] -= ${times("weight", "unknowns[strip + known][lane][at]")};
+}
+</%def>
 /* An upper triangle is a lower one, counted from the other end. */
 #define TURNED(index) (upper ? rows - 1 - (index) : (index))
 __local ${T} unknowns[${longest_side}][${lanes}][${own}];
@@ -21,18 +30,20 @@ for (int row = band; row < rows; row += ${bands}) {
 }
 barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
-for (int step = 0; step < rows; step++) {
-  if (step > 0) {
-    ${T} known[${own}];
-    ${loops.each("at", own)} known[at] = unknowns[step - 1][lane][at];
-    for (int row = step + band; row < rows; row += ${bands}) {
-      const ${T} weight = LOWER(row, step - 1);
-      ${loops.each("at", own)} unknowns[row][lane][at] -= ${times("weight", "known[at]")};
+for (int strip = 0; strip < rows; strip += 8) {
+  ${T} values[${own}];
+  ${loops.each("done", 8)} {
+    const int row = strip + done;
+    if (band == 0 && row < rows) {
+      ${subtract_strip("done")}
+      const ${T} diagonal = LOWER(row, row);
+      ${loops.each("at", own)} unknowns[row][lane][at] = unit_diagonal ? values[at] : ${over("values[at]", "diagonal")};
     }
   }
-  if (band == 0 && !unit_diagonal) {
-    const ${T} diagonal = LOWER(step, step);
-    ${loops.each("at", own)} unknowns[step][lane][at] = ${over("unknowns[step][lane][at]", "diagonal")};
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int row = strip + 8 + band; row < rows; row += ${bands}) {
+    ${subtract_strip(8)}
+    ${loops.each("at", own)} unknowns[row][lane][at] = values[at];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }

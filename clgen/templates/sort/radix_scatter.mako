@@ -33,13 +33,23 @@ __local ushort counters[${18 * group_size}];
 #define COUNTER(nibble) counters[((nibble) * ${group_size} + item) / 16 * 18 + ((nibble) * ${group_size} + item) % 16]
 % endif
 ${locate_chunk()}
-% if not is_last:
-__global ulong *const target = side ? first_side : second_side;
-  % if is_first:
+% if is_first:
 const bool is_needless = false;
-  % else:
+% else:
 const bool is_needless = totals[row * 256 + ${digit_of(capture(entry_in, "source", "row * row_length"))}] == row_length;
-  % endif
+% endif
+% if is_last:
+if (is_needless) {
+  #pragma unroll 4
+  for (index_t at = item; at < size; at += ${group_size}) {
+    ${read_entry()}
+    const index_t place = run * chunk + at;
+    ${place_entry("place")}
+  }
+  return;
+}
+% else:
+__global ulong *const target = side ? first_side : second_side;
 if (run == 0 && item == 0) sides[row * 8 + byte] = is_needless ? side : !side;
 if (is_needless) return;
 % endif
@@ -64,14 +74,13 @@ for (index_t at = 0; at < size; at++) {
 index_t done = 0;
 do {
   const int filled = min(size - done, (index_t)${tile});
-  for (int slot = item; slot < ${tile}; slot += ${group_size}) {
-    const index_t at = done + slot;
-    if (slot < filled) {
-      ${read_entry()}
-      shared[slot] = entry;
-    } else {
-      shared[slot] = ${padding()};
-    }
+  /* Without a branch, the loads wait together. */
+  #pragma unroll
+  for (int turn = 0; turn < ${items}; turn++) {
+    const int slot = turn * ${group_size} + item;
+    const index_t at = done + min(slot, filled - 1);
+    ${read_entry()}
+    shared[slot] = slot < filled ? entry : ${padding()};
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 

@@ -45,11 +45,15 @@ const ${entry_type()} entry = ${entry_in("source", "row * row_length + start + a
 % endif
 </%def>
 
-## Stores `entry` in place `at` of the line's run. Values are read again, since keys forget the signs of 0 and NaN.
+## Stores `entry` in place `at` of the line's run.
+## A value follows from its key. Only 0 and NaN are read again, since keys forget their signs.
 <%def name="write_entry()">
 % if is_last:
 const index_t index = ${"entry.y" if entries.is_wide else "(uint)entry"};
-values[${walk.offset("values")} + at * values_step] = input[input_row + index * input_step];
+const ${entries.key.c_type} rank = ${"entry.x" if entries.is_wide else "entry >> 32"} ^ reversal;
+${entries.stored.storage_type} value = has_magnitude && rank < sign ? sign | (sign - rank) : rank ^ sign;
+if (has_magnitude && (rank == sign || rank == ${entries.key.highest})) value = input[input_row + index * input_step];
+values[${walk.offset("values")} + at * values_step] = value;
 indices[${walk.offset("indices")} + at * indices_step] = index;
 % else:
 ${entry_in("target", "row * result_length + run * kept + at")} = entry;
