@@ -11,6 +11,7 @@ from clgen.ir.expressions import apply, element
 from clgen.ir.layout import Operand
 from clgen.ir.plan import Plan
 from clgen.ir.targets import TARGETS
+from clgen.kernels.attention import AttentionProblem
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.gemm.examples import dense
@@ -177,6 +178,11 @@ def test_a_winner_for_one_row_serves_longer_matrices(sizes, origin, uses_snapsho
         database.store_winner(Winner(device_key(card), problem_key(tuned), settings, 1.5, 1.0, 1, 1))
         selection = engine.Selection(card, dense(float32, *sizes, "NT"), database.snapshot() if uses_snapshot else None)
         assert selection.first_tried()[1] == origin
+
+
+def test_attention_borrows_only_from_heads_of_its_size():
+    assert AttentionProblem.can_borrow((16, 4096, 4096, 64, 64), (24, 1500, 1500, 64, 64))
+    assert not AttentionProblem.can_borrow((16, 4096, 4096, 40, 40), (24, 1500, 1500, 64, 64))
 
 
 def test_a_function_does_not_borrow_from_an_addition():

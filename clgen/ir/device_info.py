@@ -29,6 +29,7 @@ class DeviceInfo:
     has_watchdog: bool = False  # whether the system resets it when one submission runs for long
     shares_memory: bool = False  # with the host
     sub_groups: str = ""  # the vendor whose shuffles it has, if they are to be used
+    gathers_vectors: bool = False  # whether a kernel's own vectors are slower than single elements
 
     def portable(self) -> "DeviceInfo":
         """Without what needs a vendor's instructions."""

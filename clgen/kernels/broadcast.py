@@ -112,8 +112,8 @@ class BroadcastProblem(Problem):
         if math.prod(self.shape) < SMALL:
             return {"indexing": "generic", "group_size": group_size, "items_per_thread": 1, "vector_width": 1}
         width = min(ALIGNMENT // max(operand.dtype.itemsize for operand in self._operands().values()), 8)
-        if device.architecture.startswith("cpu-intel") and len(self._axes()) == 1:
-            width = 1  # its compiler vectorises over work-items, and gathers the lanes of our own vectors
+        if device.gathers_vectors and len(self._axes()) == 1:
+            width = 1
         items = 1 if device.is_cpu else width // self._width(self._axes(), width)
         return {"indexing": "specialized", "group_size": group_size, "items_per_thread": items, "vector_width": width}
 

@@ -126,14 +126,18 @@ def _diffusion(dtype: DType, device: DeviceInfo) -> Layers:
     side = 16 if device.is_cpu else 64 if _tokens(device) >= 2048 else 32
     heads, image, pointwise = (2, 8, min(side, 32) ** 2, 80), (2, 320, side, side), Geometry((1, 1), (0, 0), (1, 1))
     bits = dtypes.by_name(f"int{8 * dtype.itemsize}")
-    planar, turned = (Operand.dense(bits, (640, 640, 3, 3), order) for order in (None, (0, 2, 3, 1)))
+    planar, turned = (Operand.dense(bits, image, order) for order in (None, (0, 2, 3, 1)))
+    groups = affine_norm(Operand.dense(dtype, (2, 32, 10, side**2)), (2, 3), (1, 2))
     return [
         (catalog.dense("forward", dtype, image, (320, 320, 1, 1), pointwise), 4),
         (dense(dtype, 2 * side**2, 1280, 320, "NT"), 8),
+        (dense(dtype, side**2 // 8, 1280, 1280, "NT"), 16),
+        (groups, 16),
         (attention(dtype, heads, heads), 1),
         *[(BroadcastProblem((element(0, bits),), (planar,), (turned,)), 8)] * bool(device.matrix_unit),
-        (convolution(320, side), 4),
-        (convolution(640, side // 2), 4),
+        (convolution(1280, side // 4), 3),
+        (convolution(320, side), 3),
+        (convolution(640, side // 2), 3),
     ]
 
 

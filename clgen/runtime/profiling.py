@@ -6,6 +6,7 @@ order because the host waits for the main queue before them, and for them before
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,6 +49,7 @@ class Timer:
     def __init__(self, context: cl.Context, info: DeviceInfo) -> None:
         self._context = context
         self.nanoseconds_per_tick = quirks.nanoseconds_per_tick(info)
+        self.has_clock = quirks.has_clock(context.devices[0])
 
     @cached_property
     def _queue(self) -> cl.CommandQueue:
@@ -56,6 +58,19 @@ class Timer:
     @cached_property
     def _word(self) -> cl.Buffer:
         return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, 4)
+
+    @cached_property
+    def _watcher(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1, "clgen-timer")
+
+    def watch(self, event: cl.Event) -> Future[int]:
+        """The host's time once an event is complete, which stands in for a device that has no clock."""
+
+        def time_of_end() -> int:
+            event.wait()
+            return time.perf_counter_ns()
+
+        return self._watcher.submit(time_of_end)
 
     def stamp(self, main: cl.CommandQueue, marker: cl.Event) -> cl.Event:
         """An event with time stamps, between a marker and the main queue's next work. The host does not wait."""
@@ -78,14 +93,20 @@ class Timer:
         began = time.perf_counter_ns()
         try:
             events = enqueue(self._queue)
+            if not self.has_clock:  # nor does such a driver always finish
+                events[-1].wait()
         finally:
             self._queue.finish()
         host_nanoseconds = time.perf_counter_ns() - began
-        ticks = [(event.profile.start, event.profile.end) for event in events]
+        if self.has_clock:
+            ticks, queued = [(event.profile.start, event.profile.end) for event in events], events[0].profile.queued
+        else:  # the launches share the host's wait evenly
+            each = host_nanoseconds // len(events)
+            ticks, queued = [(at * each, (at + 1) * each) for at in range(len(events))], 0
         first, span = ticks[0][0], ticks[-1][1] - ticks[0][0]
         scale = self.microseconds_per_tick(span, host_nanoseconds)
         # OpenCL 1.2 cannot read both clocks at once. The launches lie somewhere in the time that the host waited.
-        delay = max(0, min((first - events[0].profile.queued) * scale, host_nanoseconds / 1000 - span * scale))
+        delay = max(0, min((first - queued) * scale, host_nanoseconds / 1000 - span * scale))
         traced = []
         for launch, (start, end) in zip(launches, ticks, strict=True):
             times = began / 1000 + delay + (start - first) * scale, (end - start) * scale
@@ -99,6 +120,7 @@ class Marker:
     def __init__(self, event: cl.Event, timer: Timer | None = None) -> None:
         self.event, self._timer = event, timer
         self._made = time.perf_counter_ns()
+        self._by_host = timer.watch(event) if timer and not timer.has_clock else None
 
     @reports_driver_errors
     def is_reached(self) -> bool:
@@ -112,6 +134,8 @@ class Marker:
     def wait(self) -> None:
         forking.enter_driver()
         self.event.wait()
+        if self._by_host:
+            self._by_host.result()
 
     @reports_driver_errors
     def microseconds_until(self, other: "Marker") -> float:
@@ -120,6 +144,8 @@ class Marker:
             raise ProblemError("Only timed markers of one device have a time between them")
         self.wait()
         other.wait()
+        if self._by_host and other._by_host:
+            return (other._by_host.result() - self._by_host.result()) / 1000
         ticks = other.event.profile.end - self.event.profile.end
         at_most = time.perf_counter_ns() - min(self._made, other._made)
         return ticks * self._timer.microseconds_per_tick(abs(ticks), at_most)

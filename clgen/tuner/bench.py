@@ -35,7 +35,7 @@ class Bench:
         self._copies: list[Allocation] = []
         self._executables: dict[Key, Executable] = {}
         self._planned: tuple[Key, Plan] | None = None
-        self._variation: tuple[Trial, Executable] | None = None
+        self._variation: tuple[Inspector, Executable] | None = None
         self._device.memory.empty_cache()
 
     def load(self, problem: Problem) -> None:
@@ -99,14 +99,12 @@ class Bench:
 
     def build_variation(self, variation: Problem, settings: Settings) -> None:
         executable = self._device.prepare(self._plan(variation, settings))
-        trial = Trial(self._device, variation)
-        _ = trial.expected  # computed now, because the check keeps every other child off the device
-        self._variation = trial, executable
+        self._variation = Inspector(self._device, Trial(self._device, variation)), executable
 
     def check_variation(self) -> str | None:
         assert self._variation is not None
-        trial, executable = self._variation
-        return trial.check(executable)
+        inspector, executable = self._variation
+        return inspector.check(executable)
 
     def _plan(self, problem: Problem, settings: Settings) -> Plan:
         return sliced(problem.plan(settings, self._device.info), problem, self._device.info)

@@ -12,6 +12,7 @@ from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.sizing import group_size_up_to
 from clgen.runtime import Allocation, Device, Executable
 from clgen.selection.trial import GuardedBuffer, Trial
+from clgen.tuner.conditioning import Conditioning
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,10 @@ class _Watched:
 
 
 class Inspector:
-    """Gives the verdicts of `Trial.check` at the speed of device memory."""
+    """Gives the verdicts of `Trial.check` at the speed of device memory, but for ill-conditioned elements."""
 
     def __init__(self, device: Device, trial: Trial) -> None:
-        self._device, self._trial = device, trial
+        self._device, self._trial, self._conditioning = device, trial, Conditioning(trial)
         self._watched = [self._watch(f"output {index}", buffer, index) for index, buffer in enumerate(trial.outputs)]
         self._watched += [self._watch(f"input {index}", buffer, None) for index, buffer in enumerate(trial.inputs)]
         self._findings = device.allocate(8 * len(self._watched))
@@ -51,10 +52,23 @@ class Inspector:
         if not self._compare(comparisons).any():
             return None
         self._upload()  # a wild write may have hit the copies, and later candidates must not be blamed for it
+        if not (findings := self._compare(comparisons)).any():
+            return "memory far outside the operands was written"
+        for watched, finding in zip(self._watched, findings, strict=True):
+            if finding:
+                self._accept_excused(watched, executable.plan.rounding)
         for watched, finding in zip(self._watched, self._compare(comparisons), strict=True):
             if finding:
                 return self._describe(watched, int(finding) - 1)
-        return "memory far outside the operands was written"
+        return None
+
+    def _accept_excused(self, watched: _Watched, rounding: float) -> None:
+        """Expects from now on what ill-conditioned elements came to, so that later checks stay on the device."""
+        if watched.output is not None and watched.buffer.operand.dtype.is_inexact:
+            actual, image = watched.buffer.elements(watched.buffer.download()), watched.after_image
+            excused = self._conditioning.excused(watched.output, actual, rounding)
+            watched.buffer.elements(image)[...] = np.where(excused, actual, self._trial.expected[watched.output])
+            self._device.write(watched.after.address, image)
 
     def _watch(self, name: str, buffer: GuardedBuffer, output: int | None) -> _Watched:
         image = buffer.image

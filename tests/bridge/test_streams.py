@@ -47,6 +47,16 @@ def test_events_follow_the_work_and_time_it(make, x):
     assert x.tolist() == [4] * 8
 
 
+def test_the_host_times_a_device_that_has_no_clock(x, monkeypatch):
+    monkeypatch.setattr(state.device().queue.timer, "has_clock", False)
+    test_events_follow_the_work_and_time_it(torch.ocl.Event, x)
+    began = time.perf_counter()
+    with state.device().trace() as launches:
+        x.add_(x)
+    (launch,) = launches
+    assert 1 < launch.duration_us < 1e6 * (time.perf_counter() - began)
+
+
 @pytest.mark.parametrize(
     "make",
     [

@@ -61,7 +61,7 @@ def test_devices(device):
 def test_a_later_process_launches_with_the_tuned_settings(monkeypatch):
     workloads = [Doubling(("slow", "too_large", "good"))]
     monkeypatch.setattr(broadcast, "FAMILY", replace(broadcast.FAMILY, workloads=lambda dtype, device: workloads))
-    tuned = run("tune", "--kernels", "broadcast", "--json")
+    tuned = run("tune", "--kernels", "broadcast", "--dtype", "int32", "--json")  # which no job uses
 
     [row] = json.loads(tuned.stdout)
     assert (row["family"], row["dtype"], row["problem"]) == ("doubling", "float32", "2048")

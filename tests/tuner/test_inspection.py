@@ -46,3 +46,30 @@ def test_verdicts(device, name):
         for wrong in ({0: 0}, {2: -np.inf}, {2: 1e4}, {4: np.nan}, {4: np.inf}):
             assert "is wrong" in verdict(wrong)
     assert verdict({}) is None
+
+
+def test_an_element_near_a_pole_is_excused_and_no_other(device):
+    """A fused multiply-add is more exact than the reference, which rounds the product."""
+    x, y, z = (element(at, dtypes.float32) for at in range(3))
+    flat = Operand.dense(dtypes.float32, (1000,))
+    inputs = list(np.random.default_rng(0).uniform(1, 2, (3, 1000)).astype(np.float32))
+    inputs[2][7] = 1e-4 - inputs[0][7] * inputs[1][7]
+    trial = Trial(device, BroadcastProblem((1 / (x * y + z),), (flat,) * 3, (flat,)), Sample(inputs))
+    fused = (1 / (inputs[0].astype(np.float64) * inputs[1] + inputs[2])).astype(np.float32)
+
+    def writing(changes):
+        def kernel(addresses, scalars):
+            values = fused.copy()
+            values[list(changes)] = list(changes.values())
+            device.write(addresses[3], values)
+
+        kernel.plan = Plan()
+        return kernel
+
+    inspector = Inspector(device, trial)
+    assert "at (7,)" in trial.check(writing({}))
+    assert inspector.check(writing({})) is None
+    assert "at offset 8" in inspector.check(writing({8: fused[8] + 1}))
+    assert "at offset 7" in inspector.check(writing({7: -fused[7]}))
+    assert "at offset 7" in inspector.check(writing({7: np.nan}))
+    assert inspector.check(writing({})) is None

@@ -156,6 +156,11 @@ class Attention(Problem):
         batch, heads, queries, keys = self.scores_shape
         return ShapeClass(self._variant(), (batch * heads, queries, keys, self.query.shape[3], self.value.shape[3]))
 
+    @classmethod
+    def can_borrow(cls, own: Sequence[int], sizes: Sequence[int]) -> bool:
+        """The heads' sizes decide how many rows fit in the registers."""
+        return tuple(own[3:]) == tuple(sizes[3:]) and super().can_borrow(own, sizes)
+
     def variations(self) -> Sequence[Problem]:
         sharing = self.query.shape[1] // self.key.shape[1]
 

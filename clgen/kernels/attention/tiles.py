@@ -141,7 +141,8 @@ def grids(problem: Attention, device: DeviceInfo, **more: tuple[int | str, ...])
 def default(problem: Attention, device: DeviceInfo, **more: int) -> Settings:
     """The first favourite that fits, or the second if it repeats the scores less often."""
     if _has_few_registers(device):
-        more["result_vectors"] = 4 if problem.direction == "backward" else 8
+        has_room = problem.direction == "forward" and device.architecture == "intel-xe-lp"  # Arc spills 8 in 16 bits
+        more["result_vectors"] = 8 if has_room else 4
     (grid,) = grids(problem, device, **{knob: (value,) for knob, value in more.items()})
     favourites: list[Settings] = [
         {"algorithm": "tiled", **dict(zip(_KNOBS, row, strict=True)), **more} for row in _favourites(problem, device)

@@ -125,4 +125,5 @@ def _describe(device: cl.Device) -> DeviceInfo:
         has_watchdog=quirks.has_watchdog(device),
         shares_memory=quirks.shares_memory(device),
         sub_groups=quirks.sub_groups(device),
+        gathers_vectors=quirks.gathers_vectors(device),
     )

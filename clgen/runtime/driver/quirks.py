@@ -142,6 +142,16 @@ def pins_group_size(device: cl.Device) -> bool:
     return vendor(device) != "qualcomm"
 
 
+def gathers_vectors(device: cl.Device) -> bool:
+    """Intel's CPU runtime vectorises over work-items, and so has to gather the lanes of a kernel's own vectors."""
+    return architecture(device).startswith("cpu-intel")
+
+
+def has_clock(device: cl.Device) -> bool:
+    """In Mesa 22.3, rusticl numbers an event's stages in place of timing them, and says so by a resolution of 0."""
+    return bool(device.profiling_timer_resolution)
+
+
 def cuts_long_loops(device: cl.Device) -> bool:
     """llvmpipe gives all the loops of a work-item 65,535 iterations between them."""
     return _is_llvmpipe(device)
