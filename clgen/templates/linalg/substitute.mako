@@ -16,12 +16,14 @@ ${loops.each("known", count)} {
   ${each} values[at] -= ${times("weight", "unknowns[strip + known][lane][at]")};
 }
 </%def>
-/* An upper triangle is a lower one, counted from the other end. */
-#define TURNED(index) (upper ? rows - 1 - (index) : (index))
 __local ${T} unknowns[${longest_side}][${lanes}][${own}];
 const int item = get_local_id(0), band = item / ${lanes}, lane = item % ${lanes};
 ${enter_columns("get_group_id(0)", "first_column")}
 const index_t own_column = first_column + lane * ${own};
+/* An upper triangle is a lower one, counted from the other end. */
+#define TURNED(index) ((1 - 2 * upper) * (index))
+triangle += upper * (rows - 1) * (triangle_row_step + triangle_column_step);
+matrix += upper * (rows - 1) * matrix_row_step;
 
 ${triangles.load("triangle", "TURNED")}
 #pragma unroll 4
