@@ -94,6 +94,15 @@ def test_every_bit_pattern_comes_back_from_its_key(device, dtype, descending):
     np.testing.assert_array_equal(ordered.view(np.uint16), np.take_along_axis(bits, indices, 1))
 
 
+@pytest.mark.parametrize("dtype", [dtypes.float64, dtypes.int64, dtypes.float32], ids=str)
+def test_wide_values_come_back_from_their_keys(device, dtype):
+    if dtype is dtypes.float64 and not device.info.has_float64:
+        pytest.skip("the device has no float64")
+    values = np.random.default_rng(0).integers(0, 256, (3, 700 * dtype.itemsize), np.uint8).view(dtype.numpy)
+    ordered, indices = run(device, sort(dtype, *values.shape), [values])
+    assert ordered.tobytes() == np.take_along_axis(values, indices, 1).tobytes()
+
+
 def test_impossible_sorts_are_refused():
     with pytest.raises(ProblemError, match="no order"):
         sort(dtypes.complex64, 2, 3)

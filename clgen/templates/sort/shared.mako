@@ -51,7 +51,8 @@ const ${entry_type()} entry = ${entry_in("source", "row * row_length + start + a
 % if is_last:
 const index_t index = ${"entry.y" if entries.is_wide else "(uint)entry"};
 const ${entries.key.c_type} rank = ${"entry.x" if entries.is_wide else "entry >> 32"} ^ reversal;
-${entries.stored.storage_type} value = has_magnitude && rank < sign ? sign | (sign - rank) : rank ^ sign;
+<% stored = entries.stored.storage_type %>\
+${stored} value = ${f"as_{stored}" * (entries.stored.itemsize == 8)}(has_magnitude && rank < sign ? sign | (sign - rank) : rank ^ sign);
 if (has_magnitude && (rank == sign || rank == ${entries.key.highest})) value = input[input_row + index * input_step];
 values[${walk.offset("values")} + at * values_step] = value;
 indices[${walk.offset("indices")} + at * indices_step] = index;
