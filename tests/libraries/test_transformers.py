@@ -130,3 +130,11 @@ def test_a_sentence_transformer_chooses_the_device(encoder):
     ours, theirs = kind(encoder), kind(encoder, device="cpu")
     assert (ours.device.type, theirs.device.type) == ("ocl", "cpu")
     torch.testing.assert_close(ours.encode(TEXTS), theirs.encode(TEXTS), rtol=1e-4, atol=1e-4)
+
+
+def test_the_hubs_kernels_can_be_dropped_on_the_device(model):
+    """Trainer does so before it trains a model that was loaded on the CPU."""
+    expected = model(PROMPT).logits
+    model.to("ocl").reset_kernels()
+    assert not model.use_kernels
+    torch.testing.assert_close(model(PROMPT.to("ocl")).logits.cpu(), expected, rtol=1e-3, atol=1e-3)

@@ -17,6 +17,7 @@ from torch_bridge.ocl import devices, random, streams
 
 _DECISION, _SETUP = "_valid_auto_compile_criteria", "_setup_devices"
 _SAVE, _LOAD = "_save_rng_state", "_load_rng_state"
+_KERNELS_DEVICE = "_kernels_device"
 
 
 def adapt_generation(generation: ModuleType) -> None:
@@ -35,6 +36,8 @@ def adapt_generation(generation: ModuleType) -> None:
 def adapt_loading(modeling: ModuleType) -> None:
     if original := getattr(modeling.PreTrainedModel, "set_use_kernels", None):
         modeling.PreTrainedModel.set_use_kernels = _without_hub_kernels(original)
+    if original := getattr(modeling.PreTrainedModel, "reset_kernels", None):
+        modeling.PreTrainedModel.reset_kernels = _as_on_the_cpu(original)
     if original := getattr(modeling, "caching_allocator_warmup", None):
         vars(modeling)["caching_allocator_warmup"] = without_warm_up(original)
 
@@ -52,6 +55,23 @@ def _without_hub_kernels(original: Callable[..., Any]) -> Callable[..., Any]:
         return original(model, use_kernels, *arguments, **keywords)
 
     return set_use_kernels
+
+
+def _as_on_the_cpu(original: Callable[..., Any]) -> Callable[..., Any]:
+    """A model that got the hub's kernels on the CPU drops them here. That too asks for a device of the hub's list."""
+
+    @functools.wraps(original)
+    def reset_kernels(model: Any) -> Any:
+        noted = vars(model).get(_KERNELS_DEVICE)
+        if not is_ours(noted or model.device):
+            return original(model)
+        vars(model)[_KERNELS_DEVICE] = torch.device("cpu")
+        try:
+            return original(model)
+        finally:
+            vars(model)[_KERNELS_DEVICE] = noted
+
+    return reset_kernels
 
 
 def adapt_caches(caches: ModuleType) -> None:
