@@ -111,10 +111,13 @@ def _record(command: tuple[str, ...], file: str | None, seconds: float | None, a
     if file is None:
         file = str(config.database_path.parent / "workloads" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.jsonl")
     output.print_line(f"Recording to {file}. Ctrl-C stops the program, and starts the tuning.", stderr=True)
+    is_new = not Path(file).exists()
     add_to_workload(Path(file), {})  # a path that will not do is refused before the program starts
     before = tuner.read_workload(file)
     status = record_command(words, Path(file).absolute(), seconds, STANDARD_ERROR if as_json else None)
     if tuner.read_workload(file) == before:
+        if is_new:
+            Path(file).unlink()
         if status:
             raise click.ClickException(f"the program ended with status {status}, and ran nothing on the ocl device")
         raise click.ClickException(

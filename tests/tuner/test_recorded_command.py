@@ -116,3 +116,10 @@ time.sleep(600)
 )
 def test_errors_are_plain(arguments, status, cause, database):
     assert cause in run("tune", *arguments, status=status).stderr
+
+
+def test_a_program_that_ran_nothing_leaves_no_recording(tmp_path, monkeypatch):
+    monkeypatch.setattr(config, "database_path", tmp_path / "tuning.db")
+    path = tmp_path / "empty.jsonl"
+    result = CliRunner().invoke(clgen, ["tune", "--workload", str(path), "--", "python", "-c", "pass"])
+    assert "ran nothing" in result.stderr and not path.exists()
