@@ -118,8 +118,10 @@ def test_errors_are_plain(arguments, status, cause, database):
     assert cause in run("tune", *arguments, status=status).stderr
 
 
-def test_a_program_that_ran_nothing_leaves_no_recording(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "database_path", tmp_path / "tuning.db")
+@pytest.mark.parametrize("existed", [False, True])
+def test_a_program_that_ran_nothing_leaves_no_new_recording(existed, tmp_path, database):
     path = tmp_path / "empty.jsonl"
-    result = CliRunner().invoke(clgen, ["tune", "--workload", str(path), "--", "python", "-c", "pass"])
-    assert "ran nothing" in result.stderr and not path.exists()
+    if existed:
+        path.write_text('{"format": "clgen-workload", "version": 1}\n')
+    assert "ran nothing" in run("tune", "--workload", str(path), "--", "python", "-c", "pass", status=1).stderr
+    assert path.exists() == existed
