@@ -190,3 +190,15 @@ def test_a_function_does_not_borrow_from_an_addition():
     added, scaled, squashed = (BroadcastProblem((it,), (flat,), (flat,)) for it in (x + 1, 2 * x + 1, apply("erf", x)))
     assert BroadcastProblem.can_borrow(scaled.shape_class().sizes, added.shape_class().sizes)
     assert not BroadcastProblem.can_borrow(squashed.shape_class().sizes, added.shape_class().sizes)
+
+
+@pytest.mark.parametrize("uses_snapshot", [False, True])
+def test_a_winner_that_was_filed_by_its_count_of_operators_serves_its_problem(uses_snapshot):
+    card, flat = TARGETS["gfx1030"], Operand.dense(float32, (2**20,))
+    tuned, other = (BroadcastProblem((apply(it, element(0, float32)),), (flat,), (flat,)) for it in ("exp", "erf"))
+    with Database(config.database_path) as database:
+        key = replace(problem_key(tuned), sizes=(2**20, 2, 2))
+        database.store_winner(Winner(device_key(card), key, GOOD, 1.5, 1.0, 1, 1))
+        snapshot = database.snapshot() if uses_snapshot else None
+        assert engine.Selection(card, tuned, snapshot).first_tried() == (GOOD, "nearest")
+        assert engine.Selection(card, other, snapshot).first_tried()[1] == "default"

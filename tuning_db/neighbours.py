@@ -12,6 +12,11 @@ def problem_class(problem: ProblemKey) -> tuple[str, str, str, int]:
     return problem.family, problem.dtype, problem.variant, len(problem.sizes)
 
 
+def _class_and_sizes(problem: ProblemKey) -> object:
+    """Without the last size, which may be an estimate of work that another release has made differently."""
+    return problem_class(problem), problem.sizes[:-1]
+
+
 def _position(problem: ProblemKey) -> tuple[float, ...]:
     return tuple(math.log2(max(size, 1)) for size in problem.sizes)
 
@@ -23,7 +28,7 @@ class Neighbours:
         self._classes: dict[object, dict[tuple[DeviceKey, str], list[tuple[tuple[float, ...], Winner]]]] = {}
         self._by_sizes: dict[object, list[Winner]] = {}
         for winner in winners:
-            self._by_sizes.setdefault((problem_class(winner.problem), winner.problem.sizes), []).append(winner)
+            self._by_sizes.setdefault(_class_and_sizes(winner.problem), []).append(winner)
             groups = self._classes.setdefault(problem_class(winner.problem), defaultdict(list))
             groups[winner.device, winner.problem.template_hash].append((_position(winner.problem), winner))
 
@@ -31,10 +36,10 @@ class Neighbours:
         return problem_class(problem) in self._classes
 
     def has_sizes(self, problem: ProblemKey) -> bool:
-        return (problem_class(problem), problem.sizes) in self._by_sizes
+        return _class_and_sizes(problem) in self._by_sizes
 
     def exact(self, device: DeviceKey, problem: ProblemKey) -> list[Winner]:
-        alike = self._by_sizes.get((problem_class(problem), problem.sizes), ())
+        alike = self._by_sizes.get(_class_and_sizes(problem), ())
         return [winner for winner in alike if (winner.device, winner.problem) == (device, problem)]
 
     def nearest(self, problem: ProblemKey, accept: Callable[[DeviceKey], bool], *, fresh: bool) -> Iterator[Winner]:

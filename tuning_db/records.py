@@ -157,6 +157,7 @@ class Suggestion:
     origin: Origin
     sizes: tuple[int, ...] = field(default=(), compare=False)  # of the problem that they won on
     gain: float = field(default=1.0, compare=False)  # over the default there
+    problem: str = field(default="", compare=False)  # that problem's digest
 
     def __post_init__(self) -> None:
         _assign(self, settings=validation.settings(self.settings))
@@ -164,8 +165,10 @@ class Suggestion:
 
 def suggested(winner: Winner, origin: Origin) -> Suggestion:
     """Does not check the winner's settings again: each new shape of a program asks for several."""
-    suggestion = object.__new__(Suggestion)
-    vars(suggestion).update(settings=dict(winner.settings), origin=origin, sizes=winner.problem.sizes, gain=winner.gain)
+    suggestion, key = object.__new__(Suggestion), winner.problem
+    vars(suggestion).update(
+        settings=dict(winner.settings), origin=origin, sizes=key.sizes, gain=winner.gain, problem=key.problem
+    )
     return suggestion
 
 

@@ -40,7 +40,7 @@ class Snapshot:
         return bool(self._unsafe[key]) and settings_text(settings) in self._unsafe[key]
 
     def knows_sizes(self, device: DeviceKey, problem: ProblemKey) -> bool:
-        """Whether any winner of the class has these sizes. If none has, a look-up does not depend on the digest."""
+        """Whether a winner of the class may be this problem's. If none is, a look-up does not depend on the digest."""
         return self._local(device, problem).has_sizes(problem) or shipped_winners().has_sizes(problem)
 
     def _tiers(self, device: DeviceKey, problem: ProblemKey) -> Iterator[tuple[Origin, Iterable[Winner]]]:

@@ -113,7 +113,8 @@ class Selection:
         """Near winners, and then those of this device's far ones that should still beat the default."""
         far = []
         for offer in self._stored.lookup(self._device_key, self._key):
-            if self._problem.can_borrow(self._key.sizes, offer.sizes):
+            is_own = offer.problem == self._key.problem != ""
+            if is_own or self._problem.can_borrow(self._key.sizes, offer.sizes):
                 if self._answers.allows(offer.settings, self._info):
                     yield offer.settings, offer.origin
             elif offer.origin in _MEASURED_HERE and offer.gain >= _WORTHWHILE_GAIN:
