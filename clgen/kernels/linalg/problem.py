@@ -166,7 +166,8 @@ class MatrixProblem(Problem):
         return Plan((launch,))
 
     def variations(self) -> Sequence[Problem]:
-        return [self.resized(*sizes) for sizes in [((), 1, 1), ((67,), 3, 2), ((2,), 31, 31), ((2, 3), 300, 7)]]
+        side = longest_side(self.matrix.dtype) - 1
+        return [self.resized(*sizes) for sizes in [((), 1, 1), ((67,), 3, 2), ((2,), side, side), ((2, 3), 300, 7)]]
 
     def columns_at_once(self, device: DeviceInfo, group_size: int) -> int:
         """Those of a panel that a work-item updates together, in registers."""
