@@ -78,7 +78,8 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
         # Lines share the loads of the vectors, but leave fewer work-groups. Intel's GPUs have few registers.
         # A CPU's compiler finds the vectors in a single line more surely.
         room = 1 if device.is_cpu else 2 if device.vendor == "intel" else 8
-        most = room // count // (1 + bool(product.gate))
+        runs_held = min(room // count, 8 if device.vendor == "nvidia" else _MOST_LINES)  # RDNA 3 spills with 8
+        most = runs_held // (1 + bool(product.gate))
         lines = [each for each in map(int, grid.knobs["lines"]) if each <= max(most, 1)]
         settings["lines"] = max(
             each for each in lines if each == 1 or batch * length >= (2 if unpacks else 8) * each * device.compute_units
