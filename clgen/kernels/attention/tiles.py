@@ -141,8 +141,7 @@ def grids(problem: Attention, device: DeviceInfo, **more: tuple[int | str, ...])
 def default(problem: Attention, device: DeviceInfo, **more: int) -> Settings:
     """The first favourite that fits, or the second if it repeats the scores less often."""
     if _has_few_registers(device):
-        has_room = problem.direction == "forward" and device.architecture == "intel-xe-lp"  # Arc spills 8 in 16 bits
-        more["result_vectors"] = 8 if has_room else 4
+        more["result_vectors"] = 4  # with 8, Iris Xe and Arc spill at some head sizes
     (grid,) = grids(problem, device, **{knob: (value,) for knob, value in more.items()})
     favourites: list[Settings] = [
         {"algorithm": "tiled", **dict(zip(_KNOBS, row, strict=True)), **more} for row in _favourites(problem, device)
