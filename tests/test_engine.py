@@ -202,3 +202,11 @@ def test_a_winner_that_was_filed_by_its_count_of_operators_serves_its_problem(us
         snapshot = database.snapshot() if uses_snapshot else None
         assert engine.Selection(card, tuned, snapshot).first_tried() == (GOOD, "nearest")
         assert engine.Selection(card, other, snapshot).first_tried()[1] == "default"
+
+
+def test_what_a_tile_gained_on_one_row_says_nothing_of_many_rows():
+    card, tuned = TARGETS["gfx1030"], dense(float32, 1, 3072, 2048, "NT")
+    settings = Tiling(16, 16, 8, 8, 4, 4, 1, 16, 0).settings()
+    with Database(config.database_path) as database:
+        database.store_winner(Winner(device_key(card), problem_key(tuned), settings, 3.0, 1.0, 1, 1))
+    assert engine.Selection(card, dense(float32, 600, 4864, 896, "NT")).first_tried()[1] == "default"

@@ -22,7 +22,8 @@ def gain_kept(product: Contraction, settings: Settings, sizes: Sequence[int], de
         return 0.0
     if matrix_vector.serves(product):
         return float(_streams_alike(product.for_tiles().sizes, sizes))
-    if product.prologues:  # the model knows nothing of what one costs
+    # The model knows neither what a prologue costs, nor the default that a winner of a few rows has beaten.
+    if product.prologues or min(sizes[1:3]) <= matrix_vector.MOST_VECTORS:
         return 0.0
     defaults = tuple((tuple(each.settings.items()), each.rate) for each in algorithms.candidates(product, device))
     here = Work.of(product, device)
