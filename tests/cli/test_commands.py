@@ -51,7 +51,8 @@ def python(*arguments, **variables):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=environment, check=False)
 
 
-def test_devices(device):
+def test_devices(device, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")  # a long name would be folded
     first = json.loads(run("devices", "--json").stdout)[0]
     for field in ("index", "name", "type", "platform", "driver"):
         assert first[field] == getattr(device.info, field)
