@@ -1,6 +1,6 @@
 """Runs a problem on sample data and compares what the kernels wrote with the reference."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,6 +15,9 @@ POISON = 0xFF  # NaN in every float type, so an element that is read but was nev
 INTEGER_POISON = 0xA5  # all ones would be -1, which is often the right answer
 # Inputs have another NaN, or a kernel that runs past both ends would write the poison that is there already.
 INPUT_POISON = 0x7FF9
+
+# From an output's index, its values and the plan's rounding, marks the elements that may miss the tolerance.
+Excuse = Callable[[int, Array, float], Array]
 
 
 class GuardedBuffer:
@@ -81,10 +84,10 @@ class Trial:
         """The outputs of one call."""
         return [buffer.elements(image) for buffer, image in zip(self.outputs, self._images(executable), strict=True)]
 
-    def check(self, executable: Executable) -> str | None:
+    def check(self, executable: Executable, excuse: Excuse | None = None) -> str | None:
         """What is wrong with one call's effects, or None."""
         for index, (buffer, image) in enumerate(zip(self.outputs, self._images(executable), strict=True)):
-            if fault := self._difference(index, buffer.elements(image), executable.plan.rounding):
+            if fault := self._difference(index, buffer.elements(image), executable.plan.rounding, excuse):
                 return f"output {index} {fault}"
             buffer.elements(image)[...] = buffer.elements(buffer.image)
             if not np.array_equal(image, buffer.image):
@@ -112,12 +115,14 @@ class Trial:
         executable(self.addresses, self.scalars)
         return [buffer.download() for buffer in self.outputs]
 
-    def _difference(self, index: int, actual: Array, rounding: float) -> str | None:
+    def _difference(self, index: int, actual: Array, rounding: float, excuse: Excuse | None) -> str | None:
         dtype, expected = self.problem.outputs[index].dtype, self.expected[index]
         if dtype.is_inexact:
             with np.errstate(all="ignore"):
                 actual, expected = convert(actual, dtype.compute), convert(expected, dtype.compute)
                 wrong = ~np.isclose(actual, expected, *self.tolerance(index, rounding), equal_nan=True)
+            if excuse and wrong.any():
+                wrong &= ~excuse(index, actual, rounding)
         else:  # as bytes, a bool that still holds poison differs from True
             wrong = (actual.view(np.uint8) if dtype.kind == "bool" else actual) != expected
         if not wrong.any():

@@ -15,6 +15,7 @@ from clgen.selection import engine
 from clgen.selection.slicing import sliced
 from clgen.selection.trial import Trial
 from clgen.tuner import timing
+from clgen.tuner.conditioning import Conditioning
 from clgen.tuner.inspection import Inspector
 from clgen.tuner.strategies import Key, key_of
 
@@ -35,7 +36,7 @@ class Bench:
         self._copies: list[Allocation] = []
         self._executables: dict[Key, Executable] = {}
         self._planned: tuple[Key, Plan] | None = None
-        self._variation: tuple[Inspector, Executable] | None = None
+        self._variation: tuple[Trial, Executable] | None = None
         self._device.memory.empty_cache()
 
     def load(self, problem: Problem) -> None:
@@ -99,12 +100,12 @@ class Bench:
 
     def build_variation(self, variation: Problem, settings: Settings) -> None:
         executable = self._device.prepare(self._plan(variation, settings))
-        self._variation = Inspector(self._device, Trial(self._device, variation)), executable
+        self._variation = Trial(self._device, variation), executable
 
     def check_variation(self) -> str | None:
         assert self._variation is not None
-        inspector, executable = self._variation
-        return inspector.check(executable)
+        trial, executable = self._variation
+        return trial.check(executable, Conditioning(trial).excused)
 
     def _plan(self, problem: Problem, settings: Settings) -> Plan:
         return sliced(problem.plan(settings, self._device.info), problem, self._device.info)

@@ -13,6 +13,7 @@ from clgen.kernels import family
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.contract import Sample, random_values
 from clgen.selection.trial import Trial
+from clgen.tuner.conditioning import Conditioning
 from clgen.tuner.inspection import Inspector
 
 
@@ -77,6 +78,8 @@ def test_an_element_near_a_pole_is_excused_and_no_other(device):
 
     writing, inspector = partial(kernel_writing, device, trial, [fused]), Inspector(device, trial)
     assert "at (7,)" in trial.check(writing({}))
+    assert trial.check(writing({}), Conditioning(trial).excused) is None
+    assert "in 1 of 1000 elements; at (8,)" in trial.check(writing({8: fused[8] + 1}), Conditioning(trial).excused)
     assert inspector.check(writing({})) is None
     assert "at offset 8" in inspector.check(writing({8: fused[8] + 1}))
     assert "at offset 7" in inspector.check(writing({7: -fused[7]}))
