@@ -31,7 +31,7 @@ for (index_t strip = 0; strip < columns; strip += 8) {
     <%loops:tree item="item" fence="CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE">
       const ${R} own = sizes[item], other = sizes[item + distance];
       const index_t own_place = places[item], other_place = places[item + distance];
-      const bool loses = other > own | (other == own & other_place < own_place);
+      const bool loses = (other > own) | ((other == own) & (other_place < own_place));
       sizes[item] = loses ? other : own;
       places[item] = loses ? other_place : own_place;
     </%loops:tree>
