@@ -19,19 +19,22 @@ from tuning_db import Status
 
 # No guard around the work: a child that imported this script again would tune again.
 SCRIPT = """
-import subprocess
+import os, subprocess
 from clgen.tuner import session, tune
 from tests.tuner.faulty import Doubling
+
+def say(line):  # in one write, since several threads report
+    os.write(1, (str(line) + os.linesep).encode())
 
 class Announced(subprocess.Popen):
     def __init__(self, command, **options):
         super().__init__(command, **options)
         if "clgen.children.child" in command:
-            print("child", self.pid, flush=True)
+            say("child " + str(self.pid))
 
 subprocess.Popen = Announced
 session.PROGRESS_SECONDS = 0.01
-tune([({problem!r}, 1)], budget=200, workers=1, progress=lambda p: print(sum(p.reports[0].trials.values()), flush=True))
+tune([({problem!r}, 1)], budget=200, workers=1, progress=lambda p: say(sum(p.reports[0].trials.values())))
 """
 
 
