@@ -100,7 +100,9 @@ class Bench:
 
     def build_variation(self, variation: Problem, settings: Settings) -> None:
         executable = self._device.prepare(self._plan(variation, settings))
-        self._variation = Trial(self._device, variation), executable
+        trial = Trial(self._device, variation)
+        _ = trial.expected  # computed now, because the check keeps every other child off the device
+        self._variation = trial, executable
 
     def check_variation(self) -> str | None:
         assert self._variation is not None
