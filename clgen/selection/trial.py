@@ -109,6 +109,14 @@ class Trial:
         subnormal_step = 2.0**-24 if dtype is dtypes.float16 else 0.0
         return dtype.epsilon, (self.problem.roundings * coarsest + rounding) * largest + subnormal_step
 
+    def misses(self, index: int, actual: Array, rounding: float) -> Array:
+        """Marks the elements of an inexact output that lie outside its tolerance."""
+        compute = self.problem.outputs[index].dtype.compute
+        with np.errstate(all="ignore"):
+            actual, expected = convert(actual, compute), convert(self.expected[index], compute)
+            missed: Array = ~np.isclose(actual, expected, *self.tolerance(index, rounding), equal_nan=True)
+        return missed
+
     def _images(self, executable: Executable) -> Sequence[Array]:
         for buffer in self.outputs:
             buffer.restore()
@@ -118,9 +126,7 @@ class Trial:
     def _difference(self, index: int, actual: Array, rounding: float, excuse: Excuse | None) -> str | None:
         dtype, expected = self.problem.outputs[index].dtype, self.expected[index]
         if dtype.is_inexact:
-            with np.errstate(all="ignore"):
-                actual, expected = convert(actual, dtype.compute), convert(expected, dtype.compute)
-                wrong = ~np.isclose(actual, expected, *self.tolerance(index, rounding), equal_nan=True)
+            wrong = self.misses(index, actual, rounding)
             if excuse and wrong.any():
                 wrong &= ~excuse(index, actual, rounding)
         else:  # as bytes, a bool that still holds poison differs from True

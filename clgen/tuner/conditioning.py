@@ -28,12 +28,12 @@ class Conditioning:
 
     def excused(self, index: int, actual: Array, rounding: float) -> Array:
         """Marks the elements of an output that miss the tolerance, by less than nudging the inputs moves them."""
+        missed = self._trial.misses(index, actual, rounding)
+        excused: Array = np.zeros(missed.shape, bool)
+        if not (self._may_excuse and 0 < np.count_nonzero(missed) <= max(_RARE * missed.size, 1)):
+            return excused
         actual, expected = widen(actual), widen(self._trial.expected[index])
         with np.errstate(all="ignore"):
-            missed = ~np.isclose(actual, expected, *self._trial.tolerance(index, rounding), equal_nan=True)
-            if not (self._may_excuse and 0 < np.count_nonzero(missed) <= max(_RARE * missed.size, 1)):
-                return np.zeros(missed.shape, bool)
-            excused: Array = np.zeros(missed.shape, bool)
             for outputs in self._nudged_outputs:
                 nudged = widen(convert(outputs[index], self._trial.problem.outputs[index].dtype))
                 crosses_alike = (np.isnan(actual) != np.isnan(expected)) & (np.isnan(actual) == np.isnan(nudged))
