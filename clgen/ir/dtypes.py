@@ -173,6 +173,12 @@ class DType:
             return f"{self.function('round_to_byte')}({value})"
         return value if self.compute is self else f"{self.function('encode')}({value})"
 
+    def rounded(self, value: str) -> str:
+        """C for a value of the compute type as it would be once stored and loaded."""
+        if self.compute is self:
+            return value
+        return self.decode(self.encode(value)) if self.is_float8 else f"{self.function('rounded')}({value})"
+
     def load(self, pointer: str, offset: str = "0") -> str:
         return self.decode(f"{pointer}[{offset}]")
 

@@ -91,5 +91,5 @@ def _spell(node: Expression, operands: list[str], leaves: Mapping[str, str]) -> 
     if node.operator == "cast":
         target = node.value
         converted: str = target.cast(operands[0], source)
-        return converted if target.compute is target else target.decode(target.encode(converted))
+        return target.rounded(converted)
     return OPERATORS[node.operator].spell(source, *operands)

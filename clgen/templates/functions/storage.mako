@@ -52,6 +52,24 @@ ushort ${dtype.function("encode")}(const float value) {
 }
 </%def>
 
+## NVIDIA's GPUs convert a pair several times as fast as a single value, and its upper bfloat16 needs no shift.
+<%def name="rounded(dtype)">
+float ${dtype.function("rounded")}(const float value) {
+  #ifdef CLGEN_AMPERE
+  uint pair;
+% if dtype.name == "bfloat16":
+  asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(pair) : "f"(value));
+  return as_float(pair);
+% else:
+  asm("cvt.rn.f16x2.f32 %0, 0f00000000, %1;" : "=r"(pair) : "f"(value));
+  return ${dtype.decode("pair")};
+% endif
+  #else
+  return ${dtype.decode(dtype.encode("value"))};
+  #endif
+}
+</%def>
+
 <%def name="load_eight(dtype)">
 ushort8 ${dtype.function("load_eight")}(__global const ushort8 *source) {
   #ifdef CLGEN_AMPERE
