@@ -75,6 +75,22 @@ def test_sums_are_kept_wider_than_the_factors(device, dtype, output, value, expe
     assert run(device, problem, [np.full((1, 5000), value), np.full((5000, 1), value)])[0].item() == expected
 
 
+@pytest.mark.parametrize(
+    ("dtype", "value", "depth"),
+    [
+        (dtypes.int8, -128, 2**17 - 1),
+        (dtypes.int8, -128, 2**17),
+        (dtypes.uint8, 255, 33025),
+        (dtypes.uint8, 255, 33026),
+    ],
+)
+def test_sums_of_bytes_are_exact_on_both_sides_of_32_bits(device, dtype, value, depth):
+    left, right = Operand.dense(dtype, (1, depth)), Operand.dense(dtype, (depth, 2), (1, 0))
+    problem = GemmProblem(left, right, Operand.dense(dtypes.int64, (1, 2)))
+    (result,) = run(device, problem, [np.full(left.shape, value), np.full(right.shape, value)])
+    assert result.tolist() == [[depth * value**2] * 2]
+
+
 def test_a_split_depth_is_right_and_repeats_bit_for_bit(device):
     problem, info = biased(product(9, 13, 20011)), as_gpu(device)
     plan = problem.plan(problem.default(info), info)

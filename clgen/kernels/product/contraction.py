@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from clgen.ir.device_info import DeviceInfo
-from clgen.ir.dtypes import DType
+from clgen.ir.dtypes import DType, int32
 from clgen.ir.expressions import Expression, accumulated
 from clgen.ir.expressions.nodes import scalar_dtypes
 from clgen.ir.layout import Axis, Operand, count, dense_strides, dividing_width, merge_axes
@@ -52,6 +52,11 @@ class Contraction:
 
     @property
     def accumulator(self) -> DType:
+        """GPUs emulate 64-bit products, and a sum of bytes' products seldom needs them."""
+        if self.dtype.is_integer and self.dtype.itemsize == 1:
+            largest = max(map(abs, self.dtype.limits))
+            if count(self.depth) * largest**2 < 2**31:
+                return int32
         return self.dtype.accumulator
 
     @property
