@@ -14,7 +14,7 @@ from clgen.ir.targets import TARGETS
 from clgen.kernels.attention import AttentionProblem
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.gemm import GemmProblem
-from clgen.kernels.gemm.examples import dense
+from clgen.kernels.gemm.examples import dense, in_four_bits
 from clgen.kernels.product.tiled import Tiling
 from clgen.selection import engine
 from clgen.selection.keys import device_key, problem_key
@@ -177,6 +177,32 @@ def test_a_winner_for_one_row_serves_longer_matrices(sizes, origin, uses_snapsho
     with Database(config.database_path) as database:
         database.store_winner(Winner(device_key(card), problem_key(tuned), settings, 1.5, 1.0, 1, 1))
         selection = engine.Selection(card, dense(float32, *sizes, "NT"), database.snapshot() if uses_snapshot else None)
+        assert selection.first_tried()[1] == origin
+
+
+@pytest.mark.parametrize("uses_snapshot", [False, True])
+@pytest.mark.parametrize(
+    ("outputs", "inputs", "changes", "origin"),
+    [
+        (8192, 2048, {"run_width": 16}, "exact"),
+        (9216, 2048, {}, "nearest"),
+        (9216, 2048, {"run_width": 16}, "default"),
+        (128256, 2048, {"depth_lanes": 32}, "nearest"),
+        (128256, 2048, {"depth_lanes": 64}, "default"),
+        (4096, 6144, {"depth_lanes": 16}, "nearest"),
+        (4096, 6144, {"depth_lanes": 16, "groups_per_unit": 8}, "default"),  # which split nothing where it won
+    ],
+)
+def test_a_quantised_row_borrows_no_winner_that_would_slow_it(outputs, inputs, changes, origin, uses_snapshot):
+    def layer(outputs, inputs):
+        weight = in_four_bits(float32, outputs, inputs).transposed()
+        return replace(dense(float32, 1, outputs, inputs, "NT"), right=weight)
+
+    card, tuned = TARGETS["sm_90"], layer(8192, 2048)
+    settings = {**tuned.default(card), "group_size": 256, **changes}
+    with Database(config.database_path) as database:
+        database.store_winner(Winner(device_key(card), problem_key(tuned), settings, 1.5, 1.0, 1, 1))
+        selection = engine.Selection(card, layer(outputs, inputs), database.snapshot() if uses_snapshot else None)
         assert selection.first_tried()[1] == origin
 
 

@@ -97,6 +97,10 @@ class Problem(ABC):
                 return False
         return _factor(math.prod(sizes), math.prod(own), _LARGE) < 16
 
+    def suits(self, settings: Settings, device: DeviceInfo) -> bool:
+        """Whether it should run with these settings, which won on another problem of its class."""
+        return self.allows(settings, device)
+
     def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
         """What to expect here of the gain over the default that allowed settings had at far `sizes`, as a factor."""
         return 0.0

@@ -115,14 +115,14 @@ class Selection:
         for offer in self._stored.lookup(self._device_key, self._key):
             is_own = offer.problem == self._key.problem != ""
             if is_own or self._problem.can_borrow(self._key.sizes, offer.sizes):
-                if self._answers.allows(offer.settings, self._info):
+                if (self._answers.allows if is_own else self._answers.suits)(offer.settings, self._info):
                     yield offer.settings, offer.origin
             elif offer.origin in _MEASURED_HERE and offer.gain >= _WORTHWHILE_GAIN:
                 far.append(offer)
         expected = [
             (offer.gain * self._answers.gain_kept(offer.settings, offer.sizes, self._info), offer)
             for offer in far
-            if self._answers.allows(offer.settings, self._info)
+            if self._answers.suits(offer.settings, self._info)
         ]
         for gain, offer in sorted(expected, key=lambda pair: -pair[0]):
             if gain >= _WORTHWHILE_GAIN:

@@ -42,6 +42,9 @@ class ByShapeClass:
     def allows(self, settings: Settings, device: DeviceInfo) -> bool:
         return bool(self._ask(_allows, tuple(settings.items()), device))
 
+    def suits(self, settings: Settings, device: DeviceInfo) -> bool:
+        return bool(self._ask(_suits, tuple(settings.items()), device))
+
     def gain_kept(self, settings: Settings, sizes: tuple[int, ...], device: DeviceInfo) -> float:
         return float(self._ask(_gain_kept, tuple(settings.items()), sizes, device))
 
@@ -77,6 +80,10 @@ def _default(problem: Problem, device: DeviceInfo) -> Any:
 
 def _allows(problem: Problem, settings: Any, device: DeviceInfo) -> bool:
     return problem.allows(dict(settings), device)
+
+
+def _suits(problem: Problem, settings: Any, device: DeviceInfo) -> bool:
+    return problem.suits(dict(settings), device)
 
 
 def _gain_kept(problem: Problem, settings: Any, sizes: tuple[int, ...], device: DeviceInfo) -> float:

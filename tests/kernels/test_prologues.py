@@ -120,6 +120,25 @@ def test_an_index_outside_its_table_gives_the_nearest_end(device):
     assert result.tolist() == [[11, 11, 22, 23, 23]]
 
 
+@pytest.mark.parametrize("dtype", [dtypes.int8, float16])
+def test_a_gpu_reads_runs_that_start_anywhere_as_whole_words(device, dtype):
+    codes = Operand(dtype, (9, 3, 32), (101, 33, 1), aligned=False)
+    weight = Prologue(float32, ((9,), (3, 32)), element(0, dtype).cast(float32), (codes,)).transposed()
+    plain = product(Operand.dense(float32, (1, 96)), weight)
+    problem = GatedProblem(plain.left, weight, plain.output, (), accumulated(float32) - 2 * accumulated(float32, 1))
+    plan = problem.plan(problem.default(as_gpu(device)), as_gpu(device))
+    assert "skew" in plan.launches[0].source.text
+    assert Trial(device, problem).check(device.prepare(plan)) is None
+
+
+@pytest.mark.parametrize("lines", [1, 2, 4])
+def test_distant_lines_that_share_their_bytes_are_computed_together(device, lines):
+    problem, info = product(Operand.dense(float32, (2, 64)), in_halves(float32, 70, 64).transposed()), as_gpu(device)
+    plan = problem.plan({**problem.default(info), "lines": lines}, info)
+    assert ("line % 2" in plan.launches[0].source.text) == (lines > 1)
+    assert Trial(device, problem).check(device.prepare(plan)) is None
+
+
 @pytest.mark.parametrize("seed", seeds(60, quick=3))
 def test_few_vectors(device, seed):
     generator = random.Random(f"{catalog.SEED} few {seed}")

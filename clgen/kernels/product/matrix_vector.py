@@ -1,9 +1,11 @@
 """A matrix times a few vectors, as in token-by-token generation: the matrix is read once, straight into registers."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from clgen.ir.device_info import DeviceInfo
-from clgen.ir.layout import ALIGNMENT, ceil_div
+from clgen.ir.layout import ALIGNMENT, Axis, ceil_div, dividing_width
 from clgen.ir.plan import Plan
 from clgen.kernels import sub_groups
 from clgen.kernels.builder import KernelBuilder
@@ -11,7 +13,7 @@ from clgen.kernels.product import results, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
 from clgen.kernels.product.loader import Access
-from clgen.kernels.product.reader import run_width
+from clgen.kernels.product.reader import RunWalk, run_width, stride_of
 from clgen.kernels.space import Grid, Settings, powers_of_two
 
 MOST_VECTORS = 8
@@ -73,13 +75,14 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     grid, (matrix, _, count) = grids(product, device)[0], _sides(product.for_tiles())
     length, access = rows * columns // count, _access(product, _LONGEST_RUN)
     unpacks = matrix in product.prologues and access.along_depth
+    has_wide_runs = unpacks and product.prologues[matrix].bits > 4
     settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": 1, "groups_per_unit": 0}
     if product.prologues:
         # Lines share the loads of the vectors, but leave fewer work-groups. Intel's GPUs have few registers.
         # A CPU's compiler finds the vectors in a single line more surely.
         room = 1 if device.is_cpu else 2 if device.vendor == "intel" else 8
         runs_held = min(room // count, 8 if device.vendor == "nvidia" else _MOST_LINES)  # RDNA 3 spills with 8
-        most = runs_held // (1 + bool(product.gate))
+        most = min(runs_held // (1 + bool(product.gate)), _MOST_LINES // 2 if has_wide_runs else _MOST_LINES)
         lines = [each for each in map(int, grid.knobs["lines"]) if each <= max(most, 1)]
         settings["lines"] = max(
             each for each in lines if each == 1 or batch * length >= (2 if unpacks else 8) * each * device.compute_units
@@ -94,7 +97,10 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     if not device.is_cpu:
         depth_lanes = min(group_size, 32) if access.along_depth else max(group_size // 8, 1)
         if unpacks:  # few lanes waste least on their sums, but a short matrix needs more to fill the device
-            depth_lanes, line_groups = min(group_size, 16), batch * length // int(settings["lines"])
+            depth_lanes, line_groups = (
+                min(group_size, 32 if has_wide_runs else 16),
+                batch * length // int(settings["lines"]),
+            )
             while depth_lanes < group_size and line_groups * depth_lanes < _ITEMS_PER_UNIT * device.compute_units:
                 depth_lanes *= 2
         # A plain product that is this shallow runs in tiles.
@@ -114,37 +120,82 @@ def _access(product: Contraction, longest_run: int) -> Access:
     return Access.of(product, matrix, limit)
 
 
-def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
+def suits(product: Contraction, settings: Settings, device: DeviceInfo) -> bool:
+    """Whether a winner of another shape, or of another format with as many bits, may take the default's place.
+
+    A run that is cut short wastes most of some formats' loads, more lanes spend their time on adding up, and a split
+    costs a launch that the winner may never have made.
+    """
+    if device.is_cpu or not (usual := default(product, device)):
+        return True
+    if _sides(product.for_tiles())[0] in product.prologues and (
+        settings["run_width"] != usual["run_width"] or int(settings["depth_lanes"]) > 2 * int(usual["depth_lanes"])
+    ):
+        return False
+    return bool(usual["groups_per_unit"]) or not tiles.is_split(product, _tile(product, settings, device), device)
+
+
+def _in_flight(product: Contraction, settings: Settings, device: DeviceInfo) -> int:
+    return 1 if device.is_cpu and product.prologues else max(_LOADS_IN_FLIGHT // int(settings.get("lines", 1)), 1)
+
+
+def _widths(product: Contraction, settings: Settings) -> tuple[int, int]:
+    """Of a run of the matrix, along its outer index and along the depth."""
+    access = _access(product, int(settings.get("run_width", _PIECE)))
+    return (1, int(access.width)) if access.along_depth else (int(access.width), 1)
+
+
+def _tile(product: Contraction, settings: Settings, device: DeviceInfo) -> tiles.Tile:
     turned = product.for_tiles()
-    (matrix, vector, count), access = _sides(turned), _access(product, int(settings.get("run_width", _PIECE)))
+    (matrix, vector, count), (outer_width, depth_width) = _sides(turned), _widths(product, settings)
     group_size, depth_lanes = int(settings["group_size"]), int(settings["depth_lanes"])
-    width, lines = int(access.width), int(settings.get("lines", 1))
-    outer_width, depth_width = (1, width) if access.along_depth else (width, 1)
-    in_flight = 1 if device.is_cpu and product.prologues else max(_LOADS_IN_FLIGHT // lines, 1)
-    extents = {matrix: group_size // depth_lanes * outer_width * lines, vector: count}
-    tile = tiles.Tile(
+    extents = {matrix: group_size // depth_lanes * outer_width * int(settings.get("lines", 1)), vector: count}
+    return tiles.Tile(
         extents[turned.row_factor],
         extents[turned.column_factor],
-        depth_lanes * depth_width * in_flight,
+        depth_lanes * depth_width * _in_flight(product, settings, device),
         group_size,
         int(settings["groups_per_unit"]),
     )
 
+
+def _shares_bytes(product: Contraction, matrix: str, axis: Axis) -> bool:
+    prologue = product.prologues.get(matrix)
+    return prologue is not None and axis.size > 1 and not axis.stride(prologue.leading_view(matrix))
+
+
+def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
+    product = product.for_tiles()
+    (matrix, vector, count), access = _sides(product), _access(product, int(settings.get("run_width", _PIECE)))
+    (outer_width, depth_width), lines = _widths(product, settings), int(settings.get("lines", 1))
+    if access.along_depth and matrix == product.column_factor:
+        # Some formats pack distant lines into one byte. Taken as neighbours, they fetch it only once.
+        together = replace(product, columns=sorted(product.columns, key=partial(_shares_bytes, product, matrix)))
+        product = together if together.for_tiles() is together else product
+
     def context_of(kernel: KernelBuilder, product: Contraction) -> dict[str, Any]:
+        factor = Factor.named(kernel, product, matrix, access.along_depth, (outer_width, depth_width))
+        outer, sharing, strides = product.factor_axes(matrix)[0], 1, dict.fromkeys(factor.tracked, "0")
+        if lines > 1 and _shares_bytes(product, matrix, outer[-1]):
+            sharing = int(dividing_width(lines, outer[-1].size))
+            factor = replace(factor, outer=RunWalk(kernel, f"{matrix}_outer", outer, sharing))
+            strides = {view: stride_of(kernel, f"{view}_line_stride", outer[-1].stride(view)) for view in strides}
         vector_width = run_width(product.factor_axes(vector)[1], min(depth_width, _PIECE))
         return {
-            "matrix": Factor.named(kernel, product, matrix, access.along_depth, (outer_width, depth_width)),
+            "matrix": factor,
             "vector": Factor.named(kernel, product, vector, True, (1, vector_width)),
             "gate": {name: (other, product.operands[name].dtype) for name, other in product.gate.items()},
             "count": count,
             "lines": lines,
+            "sharing": sharing,
+            "sharing_strides": strides,
             # Sums that are kept apart along a run fill a CPU's vector registers. On a GPU, several lines do as well.
             "ways": min(depth_width, _PIECE) if device.is_cpu or not product.prologues else 1,
             "side": "row" if matrix == product.row_factor else "column",
-            "depth_lanes": depth_lanes,
-            "in_flight": in_flight,
+            "depth_lanes": int(settings["depth_lanes"]),
+            "in_flight": _in_flight(product, settings, device),
             "multiply_add": results.multiply_add,
             **sub_groups.context(settings, device, [product.accumulator]),
         }
 
-    return tiles.plan("matrix_vector", product, tile, 1, device, context_of)
+    return tiles.plan("matrix_vector", product, _tile(product, settings, device), 1, device, context_of)

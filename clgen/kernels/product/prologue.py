@@ -103,11 +103,14 @@ class Prologue:
             return views[0] if views else name
         return views[max(range(len(self.sources)), key=lambda at: self.sources[at].bytes)]
 
-    def describe(self) -> str:
-        """The bits that the largest source spends on an element."""
+    @property
+    def bits(self) -> int:
+        """That the largest source spends on an element."""
         size, largest = math.prod(self.shape), max((source.bytes for source in self.sources), default=0)
-        bits = next((bits for bits in (2, 4, 8, 16) if 8 * largest <= bits * size), 32)
-        return "normed" if self.totals else f"{bits}-bit"
+        return next((bits for bits in (2, 4, 8, 16) if 8 * largest <= bits * size), 32)
+
+    def describe(self) -> str:
+        return "normed" if self.totals else f"{self.bits}-bit"
 
     def reference(self, inputs: Sequence[Array], scalars: Sequence[Number]) -> Array:
         """The whole factor, given the values of its operands and scalars."""

@@ -59,7 +59,7 @@ class _Load(NamedTuple):
     name: str
     c_type: str
     view: str
-    offset: Offset | None  # a counter has none: its value is its offset
+    text: str  # C, in which `{0}` is the view's offset
 
 
 @dataclass(frozen=True)
@@ -97,9 +97,13 @@ class Reader:
             if operand := operands.get(view):
                 steps += [axis.stride(view) for axis in within if abs(axis.stride(view)) > fixed]
                 count = _elements_per_load(operand, offsets, steps)
-                lanes[leaf] = operand.dtype, list(_load_lanes(kernel, view, operand.dtype, offsets, count, loads))
+                if not kernel.device.is_cpu and count * operand.dtype.itemsize < 4 and _fills_words(operand, offsets):
+                    found = _realigned_lanes(view, operand.dtype, offsets, loads)
+                else:
+                    found = _load_lanes(kernel, view, operand.dtype, offsets, count, loads)
+                lanes[leaf] = operand.dtype, list(found)
             elif any(steps) or any(far for far, _ in offsets):
-                loads.append(_Load(f"{view}_first", "index_t", view, None))
+                loads.append(_Load(f"{view}_first", "index_t", view, "{0}"))
                 values = (f"({_added(f'{view}_first{{0}}', offset)})" for offset in offsets)
                 lanes[leaf] = dtypes.int64, [_Lane(dtypes.int64.cast(each, kernel.index_dtype)) for each in values]
             else:
@@ -129,12 +133,7 @@ class Reader:
         return "\n".join(f"{load.c_type} {load.name}{extents};" for load in self.loads)
 
     def load(self, offset_of: Callable[[str], str], index: str = "") -> str:
-        lines = []
-        for name, c_type, view, offset in self.loads:
-            at = offset_of(view)
-            value = f"*(__global const {c_type} *)({view} + ({_added(at, offset)}))" if offset else at
-            lines.append(f"{name}{index} = {value};")
-        return "\n".join(lines)
+        return "\n".join(f"{load.name}{index} = {load.text.format(offset_of(load.view))};" for load in self.loads)
 
     def compute(
         self,
@@ -180,7 +179,8 @@ class Reader:
         assert self.prologue
         table, name = self.prologue.tables[number], f"{self.name}_table{number}"
         dtype, last = (table.dtype, f"{name}_last") if isinstance(table, Operand) else (dtypes.float32, len(table) - 1)
-        index = f"{{0}} <= 0 ? 0 : {{0}} >= {last} ? {last} : (index_t){{0}}"
+        positive = "({0} > 0 ? {0} : 0)"
+        index = f"(index_t)({positive} < {last} ? {positive} : {last})"
         if self.large and not isinstance(table, Operand):
             # Counted in bytes, the index shares its shift with the one that cut it out.
             return f"*(__local const float *)((__local const char *){name} + ((uint)({index}) << 2))"
@@ -194,6 +194,11 @@ def declare_operands(kernel: KernelBuilder, name: str, prologue: Prologue, first
             kernel.size(f"{view}_last", operand.size - 1)
     for index, dtype in enumerate(prologue.scalars):
         kernel.scalar(f"{name}_scalar{index}", first_scalar + index, dtype)
+
+
+def stride_of(kernel: KernelBuilder, name: str, stride: int) -> str:
+    """C for a stride: a number if it is a format's, or else the argument `name`."""
+    return kernel.size(name, stride) if abs(stride) > _LONGEST_FIXED_STRIDE else str(int(stride))
 
 
 def _lane_offsets(kernel: KernelBuilder, view: str, within: Sequence[Axis], fixed: int) -> list[Offset]:
@@ -234,7 +239,28 @@ def _load_lanes(
         start, lane = (far, near - near % count), near % count
         if start not in names:
             names[start] = f"{view}_load{len(names)}"
-            loads.append(_Load(names[start], c_type, view, start))
+            text = f"*(__global const {c_type} *)({view} + ({_added('{0}', start)}))"
+            loads.append(_Load(names[start], c_type, view, text))
         stored = f"{names[start]}{{0}}" + f".s{lane // in_word:x}" * (length > 1)
         place = lane % in_word * 8 * dtype.itemsize
         yield _Lane(dtype.decode(f"({dtype.storage_type})({stored} >> {place})" if in_word > 1 else stored), place)
+
+
+def _fills_words(operand: Operand, offsets: Sequence[Offset]) -> bool:
+    """Whether a run reads two or more words' worth of neighbours, and nothing else."""
+    words, rest = divmod(len(needed := set(offsets)) * operand.dtype.itemsize, 4)
+    return words > 1 and not rest and needed == {("", near) for near in range(len(needed))}
+
+
+def _realigned_lanes(view: str, dtype: DType, offsets: Sequence[Offset], loads: list[_Load]) -> Iterator[_Lane]:
+    """Adds to `loads` the aligned words that hold a run which may start anywhere, as GGUF's blocks of 18 bytes do."""
+    words, skew = len(set(offsets)) * dtype.itemsize // 4, f"((uint)({view}_offset + {{0}}) * {dtype.itemsize} & 3)"
+    first = f"((__global const uint *)((__global const char *)({view} + ({{0}})) - {skew}))"
+    loads.append(_Load(f"{view}_skew", "uint", view, f"8 * {skew}"))
+    # A run that happens to be aligned has nothing in the last word, which may then lie outside the buffer.
+    for word, index in enumerate([*range(words), f"{words} - !{skew}"]):
+        loads.append(_Load(f"{view}_load{word}", "uint", view, f"{first}[{index}]"))
+    for _, near in offsets:
+        word, place = divmod(8 * dtype.itemsize * near, 32)
+        stored = f"(uint)(upsample({view}_load{word + 1}{{0}}, {view}_load{word}{{0}}) >> {view}_skew{{0}})"
+        yield _Lane(dtype.decode(f"({dtype.storage_type})({stored} >> {place})"), place)

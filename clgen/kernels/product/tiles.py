@@ -120,6 +120,10 @@ def _cheapest(rated: Sequence[tuple[Tile, float]], work: Work, device: DeviceInf
 _splits = opaque(Tile.splits)
 
 
+def is_split(product: Contraction, tile: Tile, device: DeviceInfo) -> bool:
+    return bool(_splits(tile, Work.of(product, device), device)[0] > 1)
+
+
 def plan(
     name: str,
     product: Contraction,

@@ -1,5 +1,5 @@
 ## Each work-item reads runs of the matrix, along whichever index is contiguous, and multiplies them by all the vectors.
-## Along the depth it reads LINES rows of the matrix, which share the vectors' loads.
+## Along the depth it reads LINES rows of the matrix, which share the vectors' loads. Each `sharing` of them lie in the same bytes.
 ## A gated product has two MATRICES, at the same offsets from different pointers.
 ## `depth_lanes` work-items share a result, and their sums meet in local memory.
 <%namespace name="positions" file="tile_positions.mako"/>
@@ -30,6 +30,7 @@
 <%def name="choose_matrix()">
 % for name, (other, stored) in gate.items():
 __global const ${stored.storage_type} *const ${name} = term ? ${other} : ${name}_first;
+const ulong ${name}_offset = term ? ${other}_offset : ${name}_first_offset;
 % endfor
 </%def>
 #define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
@@ -39,6 +40,7 @@ __global const ${stored.storage_type} *const ${name} = term ? ${other} : ${name}
 __local ${dtype.c_type} exchange[MATRICES][${count * own * outer_lanes}][${parts}];
 % for name, (other, stored) in gate.items():
 __global const ${stored.storage_type} *const ${name}_first = ${name};
+const ulong ${name}_first_offset = ${name}_offset;
 % endfor
 ${tables.declare(prologues)}
 const int item = get_local_id(0);
@@ -52,10 +54,10 @@ index_t ${view}_at[${extent}];
 % endfor
 EACH(line, LINES) {
   /* Past the edge the last elements are read again. They only reach results that are never stored. */
-  const index_t outer = min((index_t)(first_${side} + outer_lane * ${own} + line), (index_t)(${side}_count - ${outer_width}));
+  const index_t outer = min((index_t)(first_${side} + outer_lane * ${own} + line - line % ${sharing}), (index_t)(${side}_count - ${outer_width * sharing}));
   ${matrix.outer.locate("outer")}
 % for view in matrix.tracked:
-  ${view}_at[line] = ${matrix.outer_offset(view, tiles)};
+  ${view}_at[line] = ${matrix.outer_offset(view, tiles)} + line % ${sharing} * ${sharing_strides[view]};
 % endfor
 }
 EACH(which, VECTORS) {
