@@ -19,7 +19,9 @@ FORBIDDEN = {
     "clgen.ir": (*DEVICES, *ABOVE_KERNELS, "clgen.kernels"),
     "clgen.kernels": (*DEVICES, *ABOVE_KERNELS),
     "clgen.runtime": ("clgen.kernels", *ABOVE_KERNELS),
-    "clgen.runtime.driver": tuple(f"clgen.runtime.{name}" for name in ("memory", "commands", "queue", "device")),
+    "clgen.runtime.driver": tuple(
+        f"clgen.runtime.{name}" for name in ("memory", "pool", "commands", "queue", "device")
+    ),
     "torch_bridge.device": ("torch_bridge.dispatch", "torch_bridge.operators", "torch_bridge.compiler"),
     "torch_bridge.native": (
         "torch_bridge.dispatch",

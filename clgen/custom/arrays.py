@@ -14,7 +14,7 @@ from clgen.ir.dtypes import DType
 from clgen.ir.layout import ALIGNMENT, Shape
 from clgen.runtime import Allocation, Device, list_devices, open_device
 from clgen.runtime.driver.discovery import find_device
-from clgen.runtime.memory import MemoryPool
+from clgen.runtime.pool import MemoryPool
 
 Launch = Callable[[Sequence[int]], None]
 Results = Sequence[tuple[DType, Shape]]

@@ -17,7 +17,8 @@ from clgen.runtime.driver import errors, forking, quirks
 from clgen.runtime.driver.builder import Builder
 from clgen.runtime.driver.discovery import find_device
 from clgen.runtime.executable import Executable
-from clgen.runtime.memory import Memory, MemoryPool
+from clgen.runtime.memory import Memory
+from clgen.runtime.pool import MemoryPool
 from clgen.runtime.profiling import TracedLaunch
 from clgen.runtime.queue import Queue
 

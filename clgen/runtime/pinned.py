@@ -12,7 +12,7 @@ from clgen.errors import ClgenError
 from clgen.runtime.device import context_of
 from clgen.runtime.driver import forking
 from clgen.runtime.driver.discovery import find_device
-from clgen.runtime.memory import CACHE_FLOOR, size_class
+from clgen.runtime.pool import CACHE_FLOOR, size_class
 
 
 class PinnedPool:

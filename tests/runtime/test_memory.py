@@ -8,7 +8,7 @@ import pyopencl as cl
 import pytest
 
 from clgen.errors import DeviceLimitError, OutOfMemoryError, ProblemError
-from clgen.runtime.memory import size_class
+from clgen.runtime.pool import size_class
 from tests.runtime.plans import download, private_device, scale_plan, upload
 
 MIB = 1 << 20
@@ -208,7 +208,7 @@ def test_bad_requests_are_refused(device):
 
 
 def test_handles_go_round_past_those_in_use_and_a_kernel_follows(monkeypatch):
-    monkeypatch.setattr("clgen.runtime.memory.HANDLES", 4)
+    monkeypatch.setattr("clgen.runtime.pool.HANDLES", 4)
     device, values = private_device(), np.ones(8, np.float32)
     kept, run = upload(device, 7 * values), device.prepare(scale_plan(8))
     for factor in range(9):

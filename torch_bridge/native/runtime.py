@@ -14,6 +14,7 @@ from clgen.runtime.commands import Command
 from clgen.runtime.driver import forking, handles
 from clgen.runtime.driver.builder import Builder
 from clgen.runtime.memory import Allocation, Memory, Statistics
+from clgen.runtime.pool import CACHE_FLOOR, CACHE_PER_PEAK, GROWING, LARGER_CLASSES
 from torch_bridge.compat import private
 from torch_bridge.native import encoding
 from torch_bridge.native.library import front
@@ -128,7 +129,7 @@ class NativeDevice(Device):
             *(has_thread(self.info), self.info.has_float64, self.memory.largest, self.memory.limit),
             self.memory.shared_room,
             *(memory.HANDLES, memory.RELEASED),
-            *(memory.GRANULE, memory.LARGER_CLASSES, memory.CACHE_PER_PEAK, memory.CACHE_FLOOR, *memory.GROWING),
+            *(memory.GRANULE, LARGER_CLASSES, CACHE_PER_PEAK, CACHE_FLOOR, *GROWING),
             *(queue.COMMANDS_PER_FLUSH * queue.FLUSHES_AHEAD, queue.MOST_HELD),
         )
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # tensors may be freed after Python's modules are

@@ -1,4 +1,4 @@
-// The device's memory, under the policy of clgen/runtime/memory.py.
+// The device's memory, under the policy of clgen/runtime/pool.py.
 #pragma once
 
 #include <algorithm>
