@@ -28,7 +28,7 @@ from clgen.runtime import open_device
 
 JOBS = ("resnet50", "diffusion_unet", "whisper_encoder", "llama_decode")
 COLUMNS = ("untuned", "standard", "own")
-CALLS = 5
+CALLS = 9
 UNSEEN = str(Path(__file__).with_name("unseen"))
 
 
@@ -55,19 +55,23 @@ def record(job: str, folder: Path) -> None:
 
 def kernel_times(job: str, database: Path, ready: Any, turn: Any) -> dict[str, float]:
     """Milliseconds of a call, by problem and settings."""
+    times: dict[str, list[float]] = defaultdict(lambda: [0.0] * CALLS)
     try:
         run = prepared(job, database)
         torch.ocl.synchronize()
-    finally:
-        ready.wait()
-    times: dict[str, list[float]] = defaultdict(lambda: [0.0] * CALLS)
-    with turn:
         for call in range(CALLS):
-            run.rewind()
-            with open_device(0).trace() as launches:
-                run.call()
-            for launch in launches:
-                times[launch.label][call] += launch.duration_us / 1e3
+            # The processes go in rounds, so that a slow spell of the host meets every column.
+            ready.wait()
+            with turn:
+                run.rewind()
+                with open_device(0).trace() as launches:
+                    run.call()
+                for launch in launches:
+                    times[launch.label][call] += launch.duration_us / 1e3
+        ready.wait()
+    except BaseException:
+        ready.abort()
+        raise
     return {label: statistics.median(each) for label, each in times.items()}
 
 
