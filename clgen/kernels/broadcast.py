@@ -24,7 +24,7 @@ from clgen.ir.layout import (
     related_shape,
 )
 from clgen.ir.plan import Plan
-from clgen.kernels import counters
+from clgen.kernels import blocking, counters
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Family, Problem, Sample, ShapeClass
 from clgen.kernels.sizing import SMALL, group_size_up_to
@@ -105,7 +105,10 @@ class BroadcastProblem(Problem):
         generic = Grid(
             {"indexing": ("generic",), "group_size": group_sizes, "items_per_thread": (1,), "vector_width": (1,)}
         )
-        return Space(specialized, generic)
+        if not self._transposes():
+            return Space(specialized, generic)
+        blocked = replace(specialized, knobs={**specialized.knobs, "block_bytes": (32, 64, 128, 256)})
+        return Space(specialized, blocked, generic)
 
     def default(self, device: DeviceInfo) -> Settings:
         group_size = group_size_up_to(device, 256)
@@ -117,6 +120,11 @@ class BroadcastProblem(Problem):
         items = 1 if device.is_cpu else width // self._width(self._axes(), width)
         return {"indexing": "specialized", "group_size": group_size, "items_per_thread": items, "vector_width": width}
 
+    def suits(self, settings: Settings, device: DeviceInfo) -> bool:
+        """Without blocks, a GPU's winner at transposing holds only for rows of the length that it met."""
+        carries_over = device.is_cpu or "block_bytes" in settings or not self._transposes()
+        return carries_over and self.allows(settings, device)
+
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         axes, operands = self._axes(), self._operands()
         if not count(axes):
@@ -124,6 +132,9 @@ class BroadcastProblem(Problem):
         *outer, inner = axes
         width = self._width(axes, int(settings["vector_width"]))
         steps = [*outer, inner.in_steps_of(width)]
+        if "block_bytes" in settings and (crossing := blocking.crossing_axis(axes, operands)) is not None:
+            length = ceil_div(int(settings["block_bytes"]), width * self.outputs[0].dtype.itemsize)
+            steps = blocking.in_blocks(steps, crossing, length)
         reaches = counters.reaches(self.counters, self.shape)
         kernel = KernelBuilder("broadcast", device, list(operands.values()), *reaches)
         kernel.operands(operands, len(self.inputs))
@@ -176,6 +187,9 @@ class BroadcastProblem(Problem):
     def _width(axes: Sequence[Axis], limit: int) -> int:
         """A vector never crosses the end of a row. A single row's leftovers are handled apart."""
         return limit if len(axes) == 1 else dividing_width(limit, axes[-1].size)
+
+    def _transposes(self) -> bool:
+        return blocking.crossing_axis(self._axes(), self._operands()) is not None
 
     def _name(self) -> str:
         return summary(self.expressions) or ("copy" if self.inputs else "fill")

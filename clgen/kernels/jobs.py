@@ -127,6 +127,7 @@ def _diffusion(dtype: DType, device: DeviceInfo) -> Layers:
     heads, image, pointwise = (2, 8, min(side, 32) ** 2, 80), (2, 320, side, side), Geometry((1, 1), (0, 0), (1, 1))
     bits = dtypes.by_name(f"int{8 * dtype.itemsize}")
     planar, turned = (Operand.dense(bits, image, order) for order in (None, (0, 2, 3, 1)))
+    residual, attended = (Operand.dense(dtype, image, order) for order in (None, (0, 2, 3, 1)))
     groups = affine_norm(Operand.dense(dtype, (2, 32, 10, side**2)), (2, 3), (1, 2))
     return [
         (catalog.dense("forward", dtype, image, (320, 320, 1, 1), pointwise), 4),
@@ -134,6 +135,7 @@ def _diffusion(dtype: DType, device: DeviceInfo) -> Layers:
         (dense(dtype, side**2 // 8, 1280, 1280, "NT"), 16),
         (groups, 16),
         (attention(dtype, heads, heads), 1),
+        (BroadcastProblem((element(0, dtype) + element(1, dtype),), (attended, residual), (attended,)), 4),
         *[(BroadcastProblem((element(0, bits),), (planar,), (turned,)), 8)] * bool(device.matrix_unit),
         (convolution(1280, side // 4), 3),
         (convolution(320, side), 3),

@@ -10,7 +10,8 @@ from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import float16, float32, int8, int32, int64
 from clgen.ir.expressions import counter, element, scalar, where
-from clgen.ir.layout import Operand
+from clgen.ir.layout import Axis, Operand
+from clgen.kernels import blocking
 from clgen.kernels.broadcast import BroadcastProblem
 from tests.kernels.harness import check, prepare, run
 
@@ -77,6 +78,49 @@ def test_eleven_dimensions_that_do_not_merge(device, settings):
     left, right = np.arange(6144).reshape(shape), np.arange(96).reshape(1, 3, *[1, 2] * 3, 1, 1, 4)
     problem = subtraction(dense(*shape, order=range(10, -1, -1)), dense(*right.shape), dense(*shape))
     np.testing.assert_array_equal(run(device, problem, [left, right], settings=settings)[0], left - right)
+
+
+@pytest.mark.parametrize("block_bytes", [32, 256])
+@pytest.mark.parametrize(
+    ("shape", "order"),
+    [((3, 20, 96), (0, 2, 1)), ((7, 3, 60), (2, 1, 0)), ((5, 131), (1, 0)), ((64, 3), (1, 0))],
+    ids=["whole", "odd_blocks", "prime", "short"],
+)
+def test_transposing_in_blocks(device, shape, order, block_bytes):
+    left = np.arange(np.prod(shape)).reshape(shape)
+    problem = subtraction(dense(*shape, order=order), dense(*shape), dense(*shape))
+    settings = VECTORS | {"block_bytes": block_bytes}
+    assert settings in problem.space(device.info)
+    np.testing.assert_array_equal(run(device, problem, [left, left % 7], settings=settings)[0], left - left % 7)
+
+
+def test_a_block_is_followed_by_its_neighbour_in_the_transposed_view():
+    batch, rows, columns = Axis(2, {"x": 960, "y": 960}), Axis(20, {"x": 1, "y": 48}), Axis(48, {"x": 20, "y": 1})
+    assert blocking.crossing_axis([rows, batch, columns], "yx") == 0
+    assert blocking.in_blocks([rows, batch, columns], 0, 5) == [
+        batch,
+        Axis(8, {"x": 120, "y": 6}),
+        rows,
+        Axis(6, {"x": 20, "y": 1}),
+    ]
+
+
+@pytest.mark.parametrize(
+    "left",
+    [dense(4, 64, 64), Operand(float32, (4, 64, 64), (8192, 128, 2)), dense(64, 64, order=(1, 0))],
+    ids=["dense", "every_other", "broadcast"],
+)
+def test_only_a_transposition_has_blocks(left):
+    problem = subtraction(left, dense(4, 64, 64), dense(4, 64, 64))
+    assert not problem.allows(VECTORS | {"block_bytes": 64}, DeviceInfo())
+    assert problem.suits(VECTORS, DeviceInfo())
+
+
+def test_a_transposition_on_a_gpu_borrows_only_blocks():
+    problem = subtraction(dense(512, 768, order=(1, 0)), dense(768), dense(512, 768))
+    assert problem.suits(VECTORS | {"block_bytes": 64}, DeviceInfo())
+    assert not problem.suits(VECTORS, DeviceInfo())
+    assert problem.suits(VECTORS, DeviceInfo(type="cpu"))
 
 
 def test_counters_follow_coordinates_not_memory(device):

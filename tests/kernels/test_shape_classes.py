@@ -5,7 +5,10 @@ import pytest
 from clgen import kernels
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
+from clgen.ir.expressions import element
+from clgen.ir.layout import Operand
 from clgen.ir.plan import Scalar
+from clgen.kernels.broadcast import BroadcastProblem
 from clgen.selection.shape_classes import ByShapeClass
 
 DEVICES = {
@@ -33,3 +36,13 @@ def test_every_family_plans_alike_by_class(name, kind):
         assert by_class.shape_class() == problem.shape_class()
         assert by_class.default(device) == settings and by_class.allows(settings, device)
         assert comparable(by_class.plan(settings, device)) == comparable(problem.plan(settings, device))
+
+
+def test_blocks_follow_the_sizes_of_each_transposition():
+    device, x = DEVICES["gpu"], element(0, dtypes.float16)
+    for shape in (8, 1500, 768), (2, 4096, 320), (3, 768, 1500), (5, 64, 808), (7, 9, 1280):
+        source, target = (Operand.dense(dtypes.float16, shape, order) for order in ((0, 2, 1), None))
+        problem = BroadcastProblem((x,), (source,), (target,))
+        settings = {**problem.default(device), "block_bytes": 64}
+        assert ByShapeClass(problem).suits(settings, device)
+        assert comparable(ByShapeClass(problem).plan(settings, device)) == comparable(problem.plan(settings, device))
