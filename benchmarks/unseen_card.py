@@ -10,8 +10,10 @@ import argparse
 import contextlib
 import importlib
 import json
+import math
 import multiprocessing
 import os
+import re
 import sqlite3
 import statistics
 import subprocess
@@ -75,6 +77,13 @@ def kernel_times(job: str, database: Path, ready: Any, turn: Any) -> dict[str, f
     return {label: statistics.median(each) for label, each in times.items()}
 
 
+def noise(standard: dict[str, float], own: dict[str, float]) -> float:
+    """The ratio of the kernels that have the same settings in both, wherever those came from."""
+    first, second = ({re.sub(r"\[\w+:", "[", label): ms for label, ms in each.items()} for each in (standard, own))
+    same = first.keys() & second.keys()
+    return sum(map(first.__getitem__, same)) / sum(map(second.__getitem__, same)) if same else math.nan
+
+
 def tune(database: Path, seconds: float, *options: str, after: Path | None = None) -> None:
     if not database.exists():
         if after:
@@ -111,10 +120,11 @@ def main() -> None:
         results = at_once(kernel_times, [(job, database_of(folder, job, column), *shared) for job, column in cells])
     times = {job: dict(zip(COLUMNS, results[len(COLUMNS) * at :], strict=False)) for at, job in enumerate(jobs)}
     (folder / "times.json").write_text(json.dumps(times, indent=1))
-    print(f"{'kernel ms':20}", *(f"{column:>10}" for column in COLUMNS), "  standard over own")
+    print(f"{'kernel ms':20}", *(f"{column:>10}" for column in COLUMNS), "  standard over own  with equal settings")
     for job, row in times.items():
         totals = [sum(row[column].values()) for column in COLUMNS]
-        print(f"{job:20}", *(f"{total:10.2f}" for total in totals), f"{totals[1] / totals[2]:19.2f}")
+        ratios = f"{totals[1] / totals[2]:19.2f}{noise(row['standard'], row['own']):21.2f}"
+        print(f"{job:20}", *(f"{total:10.2f}" for total in totals), ratios)
 
 
 if __name__ == "__main__":
