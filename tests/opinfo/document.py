@@ -18,7 +18,7 @@ This page is generated. To renew it, which takes about an hour on one core of In
 
 ```sh
 python -m tests.opinfo --jobs 2 --results results.jsonl  # --resume goes on after an interruption
-python -m tests.opinfo.document results.jsonl
+CLGEN_NATIVE=0 python -m tests.opinfo.document results.jsonl  # the native front does not list its views
 ```
 
 An operator with no kernel runs on the CPU and warns once. `CLGEN_FALLBACK=error` raises instead, and
