@@ -117,13 +117,16 @@ class BroadcastProblem(Problem):
         width = min(ALIGNMENT // max(operand.dtype.itemsize for operand in self._operands().values()), 8)
         if device.gathers_vectors and len(self._axes()) == 1:
             width = 1
+        settings: Settings = {"indexing": "specialized", "group_size": group_size, "vector_width": width}
+        if not device.is_cpu and self._transposes():
+            return {**settings, "items_per_thread": 1, "block_bytes": 64}
         items = 1 if device.is_cpu else width // self._width(self._axes(), width)
-        return {"indexing": "specialized", "group_size": group_size, "items_per_thread": items, "vector_width": width}
+        return {**settings, "items_per_thread": items}
 
-    def suits(self, settings: Settings, device: DeviceInfo) -> bool:
+    def borrowed(self, settings: Settings, device: DeviceInfo) -> Settings | None:
         """Without blocks, a GPU's winner at transposing holds only for rows of the length that it met."""
         carries_over = device.is_cpu or "block_bytes" in settings or not self._transposes()
-        return carries_over and self.allows(settings, device)
+        return super().borrowed(settings, device) if carries_over else None
 
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         axes, operands = self._axes(), self._operands()

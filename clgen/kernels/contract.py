@@ -97,9 +97,9 @@ class Problem(ABC):
                 return False
         return _factor(math.prod(sizes), math.prod(own), _LARGE) < 16
 
-    def suits(self, settings: Settings, device: DeviceInfo) -> bool:
-        """Whether it should run with these settings, which won on another problem of its class."""
-        return self.allows(settings, device)
+    def borrowed(self, settings: Settings, device: DeviceInfo) -> Settings | None:
+        """Settings that won on another problem of its class, fitted to this one. None if the default is better."""
+        return settings if self.allows(settings, device) else None
 
     def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
         """What to expect here of the gain over the default that allowed settings had at far `sizes`, as a factor."""

@@ -19,7 +19,7 @@ from clgen.kernels.contract import Problem
 from clgen.kernels.conv import catalog
 from clgen.kernels.conv.geometry import Geometry
 from clgen.kernels.gemm import GatedProblem, GemmProblem, SideBySideProblem
-from clgen.kernels.gemm.examples import dense, in_eight_bits, in_four_bits, normed
+from clgen.kernels.gemm.examples import dense, in_eight_bits, in_four_bits, in_four_even_bits, normed, with_weight
 from clgen.kernels.norm.examples import affine_norm
 
 Layers = Sequence[tuple[Problem, int]]
@@ -85,10 +85,8 @@ def _compiled_generation(dtype: DType, device: DeviceInfo) -> Layers:
 
 def _quantised_generation(dtype: DType, device: DeviceInfo) -> Layers:
     layer = dense(dtype, 1, 4 * _width(device), 2048, "NT")
-    return [
-        (replace(layer, right=weight(dtype, layer.output.shape[1], layer.depth).transposed()), calls)
-        for weight, calls in ((in_four_bits, 4), (in_eight_bits, 1))
-    ]
+    formats = {in_four_bits: 3, in_four_even_bits: 2, in_eight_bits: 1}
+    return [(with_weight(layer, weight), calls) for weight, calls in formats.items()]
 
 
 def _fine_tuning(dtype: DType, device: DeviceInfo) -> Layers:
@@ -126,8 +124,8 @@ def _diffusion(dtype: DType, device: DeviceInfo) -> Layers:
     side = 16 if device.is_cpu else 64 if _tokens(device) >= 2048 else 32
     heads, image, pointwise = (2, 8, min(side, 32) ** 2, 80), (2, 320, side, side), Geometry((1, 1), (0, 0), (1, 1))
     bits = dtypes.by_name(f"int{8 * dtype.itemsize}")
-    planar, turned = (Operand.dense(bits, image, order) for order in (None, (0, 2, 3, 1)))
-    residual, attended = (Operand.dense(dtype, image, order) for order in (None, (0, 2, 3, 1)))
+    planar, turned = (Operand.dense(dtype, image, order) for order in (None, (0, 2, 3, 1)))
+    copy = BroadcastProblem((element(0, bits),), (replace(planar, dtype=bits),), (replace(turned, dtype=bits),))
     groups = affine_norm(Operand.dense(dtype, (2, 32, 10, side**2)), (2, 3), (1, 2))
     return [
         (catalog.dense("forward", dtype, image, (320, 320, 1, 1), pointwise), 4),
@@ -135,8 +133,8 @@ def _diffusion(dtype: DType, device: DeviceInfo) -> Layers:
         (dense(dtype, side**2 // 8, 1280, 1280, "NT"), 16),
         (groups, 16),
         (attention(dtype, heads, heads), 1),
-        (BroadcastProblem((element(0, dtype) + element(1, dtype),), (attended, residual), (attended,)), 4),
-        *[(BroadcastProblem((element(0, bits),), (planar,), (turned,)), 8)] * bool(device.matrix_unit),
+        (BroadcastProblem((element(0, dtype) + element(1, dtype),), (turned, planar), (turned,)), 4),
+        *[(copy, 8)] * bool(device.matrix_unit),
         (convolution(1280, side // 4), 3),
         (convolution(320, side), 3),
         (convolution(640, side // 2), 3),

@@ -62,6 +62,7 @@ class Unit:
     most_held: int = 176
     copies_async: bool = False  # from global to local memory
     loads_transposed: bool = False  # from local memory
+    has_pairs: bool = False  # arithmetic on both halves of a register, in float16 and bfloat16
     chains: bool = True  # whether sums can become the next product's `a`, as attention needs
 
     @cached_property
@@ -92,6 +93,7 @@ _MMA = Unit(
     most_held=224,
     copies_async=True,
     loads_transposed=True,
+    has_pairs=True,
 )
 _WHOLE_ROW = Layout(16, "lane % 16", "e")
 _HALF_ROW = Layout(8, "lane % 16", "lane / 16 * 8 + e")
@@ -105,7 +107,7 @@ UNITS = {
     "mma": _MMA,
     # On these, tf32 has the rate of plain float32, so three products in its place are a loss.
     "mma_geforce": replace(_MMA, rates={"f16": 3.5, "bf16": 3.5, "i8": 14, "tf32": 1.5, "split": 0.5}),
-    "mma_turing": replace(_MMA, rates={"f16": 3.5, "i8": 14}, copies_async=False),
+    "mma_turing": replace(_MMA, rates={"f16": 3.5, "i8": 14}, copies_async=False, has_pairs=False),
     "wmma_gfx11": Unit(
         "amd_wmma",
         32,
@@ -142,7 +144,7 @@ def unit_of(device: DeviceInfo) -> Unit | None:
 
 
 def uses_matrix_units(settings: Settings) -> bool:
-    return settings.get("algorithm") in ("matrix", "fragments", "warpgroups")
+    return settings.get("algorithm") in ("matrix", "fragments", "warpgroups") or "arithmetic" in settings
 
 
 def local_bytes(unit: Unit, device: DeviceInfo) -> int:

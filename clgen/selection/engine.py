@@ -113,20 +113,28 @@ class Selection:
         """Near winners, and then those of this device's far ones that should still beat the default."""
         far = []
         for offer in self._stored.lookup(self._device_key, self._key):
-            is_own = offer.problem == self._key.problem != ""
-            if is_own or self._problem.can_borrow(self._key.sizes, offer.sizes):
-                if (self._answers.allows if is_own else self._answers.suits)(offer.settings, self._info):
+            if offer.problem == self._key.problem != "":
+                if self._answers.allows(offer.settings, self._info):
                     yield offer.settings, offer.origin
+            elif self._problem.can_borrow(self._key.sizes, offer.sizes):
+                if settings := self._borrowed(offer.settings):
+                    yield settings, offer.origin
             elif offer.origin in _MEASURED_HERE and offer.gain >= _WORTHWHILE_GAIN:
                 far.append(offer)
         expected = [
-            (offer.gain * self._answers.gain_kept(offer.settings, offer.sizes, self._info), offer)
+            (offer.gain * self._answers.gain_kept(offer.settings, offer.sizes, self._info), settings, offer.origin)
             for offer in far
-            if self._answers.suits(offer.settings, self._info)
+            if (settings := self._borrowed(offer.settings))
         ]
-        for gain, offer in sorted(expected, key=lambda pair: -pair[0]):
+        for gain, settings, origin in sorted(expected, key=lambda each: -each[0]):
             if gain >= _WORTHWHILE_GAIN:
-                yield offer.settings, offer.origin
+                yield settings, origin
+
+    def _borrowed(self, winner: Settings) -> Settings | None:
+        """The database has only vouched for the winner as it is."""
+        settings = self._answers.borrowed(winner, self._info)
+        is_unsafe = settings and settings != winner and self._stored.is_unsafe(self._device_key, self._key, settings)
+        return None if is_unsafe else settings
 
     def _trusted_default(self, limits: DeviceInfo) -> Settings:
         """The default, unless it was wrong, crashed or hung under this driver: then the first other that did not."""

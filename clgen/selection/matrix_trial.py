@@ -20,6 +20,7 @@ from clgen.ir.plan import Plan
 from clgen.kernels.attention import AttentionBackwardProblem, AttentionProblem
 from clgen.kernels.contract import Problem
 from clgen.kernels.gemm import GemmProblem
+from clgen.kernels.gemm.examples import dense, in_four_even_bits, with_weight
 from clgen.kernels.matrix_units import uses_matrix_units
 from clgen.kernels.space import Settings
 from clgen.kernels.sub_groups import uses_sub_groups
@@ -63,6 +64,10 @@ def cases(
         each, mask = Operand.dense(dtype, (1, 1, 72, 80)), Operand.dense(dtypes.bool_, (1, 1, 72, 72))
         forward = AttentionProblem(each, each, each, each, mask, causal=True, dropout=True)
         problems: list[Problem] = [forward, AttentionBackwardProblem.of(forward)]
+    elif algorithm == "matrix_vector":
+        problems = [with_weight(dense(dtype, 2, 37, 320, "NT"), in_four_even_bits)]
+        knobs = {"group_size": 64, "depth_lanes": 8, "groups_per_unit": 0, "lines": 2, "run_width": 32}
+        settings |= {**knobs, "arithmetic": arithmetic}
     else:
         output = Operand.dense(dtypes.int32 if dtype.is_integer else dtype, (80, 96))
         problems = [

@@ -42,8 +42,8 @@ class ByShapeClass:
     def allows(self, settings: Settings, device: DeviceInfo) -> bool:
         return bool(self._ask(_allows, tuple(settings.items()), device))
 
-    def suits(self, settings: Settings, device: DeviceInfo) -> bool:
-        return bool(self._ask(_suits, tuple(settings.items()), device))
+    def borrowed(self, settings: Settings, device: DeviceInfo) -> Settings | None:
+        return dict(self._ask(_borrowed, tuple(settings.items()), device)) or None
 
     def gain_kept(self, settings: Settings, sizes: tuple[int, ...], device: DeviceInfo) -> float:
         return float(self._ask(_gain_kept, tuple(settings.items()), sizes, device))
@@ -72,18 +72,19 @@ def _shape_class(problem: Problem) -> Any:
 
 
 def _default(problem: Problem, device: DeviceInfo) -> Any:
-    return tuple(
-        (knob, value.pinned() if isinstance(value, Symbol) else value)
-        for knob, value in problem.default(device).items()
-    )
+    return _pinned(problem.default(device))
+
+
+def _pinned(settings: Settings) -> Any:
+    return tuple((knob, value.pinned() if isinstance(value, Symbol) else value) for knob, value in settings.items())
 
 
 def _allows(problem: Problem, settings: Any, device: DeviceInfo) -> bool:
     return problem.allows(dict(settings), device)
 
 
-def _suits(problem: Problem, settings: Any, device: DeviceInfo) -> bool:
-    return problem.suits(dict(settings), device)
+def _borrowed(problem: Problem, settings: Any, device: DeviceInfo) -> Any:
+    return _pinned(problem.borrowed(dict(settings), device) or {})
 
 
 def _gain_kept(problem: Problem, settings: Any, sizes: tuple[int, ...], device: DeviceInfo) -> float:

@@ -113,14 +113,16 @@ def test_a_block_is_followed_by_its_neighbour_in_the_transposed_view():
 def test_only_a_transposition_has_blocks(left):
     problem = subtraction(left, dense(4, 64, 64), dense(4, 64, 64))
     assert not problem.allows(VECTORS | {"block_bytes": 64}, DeviceInfo())
-    assert problem.suits(VECTORS, DeviceInfo())
+    assert problem.borrowed(VECTORS, DeviceInfo())
 
 
 def test_a_transposition_on_a_gpu_borrows_only_blocks():
     problem = subtraction(dense(512, 768, order=(1, 0)), dense(768), dense(512, 768))
-    assert problem.suits(VECTORS | {"block_bytes": 64}, DeviceInfo())
-    assert not problem.suits(VECTORS, DeviceInfo())
-    assert problem.suits(VECTORS, DeviceInfo(type="cpu"))
+    assert problem.borrowed(VECTORS | {"block_bytes": 64}, DeviceInfo())
+    assert not problem.borrowed(VECTORS, DeviceInfo())
+    assert problem.borrowed(VECTORS, DeviceInfo(type="cpu"))
+    assert "block_bytes" in problem.default(DeviceInfo())
+    assert "block_bytes" not in problem.default(DeviceInfo(type="cpu"))
 
 
 def test_counters_follow_coordinates_not_memory(device):

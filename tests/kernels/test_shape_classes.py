@@ -44,5 +44,5 @@ def test_blocks_follow_the_sizes_of_each_transposition():
         source, target = (Operand.dense(dtypes.float16, shape, order) for order in ((0, 2, 1), None))
         problem = BroadcastProblem((x,), (source,), (target,))
         settings = {**problem.default(device), "block_bytes": 64}
-        assert ByShapeClass(problem).suits(settings, device)
+        assert ByShapeClass(problem).borrowed(settings, device) == settings
         assert comparable(ByShapeClass(problem).plan(settings, device)) == comparable(problem.plan(settings, device))

@@ -17,15 +17,19 @@ __local uint *share(__local uint *registers, uint lanes, uint8 first, uint8 seco
 #define PAD2(words) as_uint2(words).s01010101
 #define PAD4(words) as_uint4(words).s01230123
 
+float widened(int kind, uint pair, uint at) {
+  const uint bits = pair >> at * 16 & 0xFFFF, size = bits & 0x7FFF;
+  if (kind == BF16) return as_float(bits << 16);
+  const float value = size < 0x400 ? size * 0x1p-24f : as_float((size << 13) + (size < 0x7C00 ? 0x38000000 : 0x70000000));
+  return bits & 0x8000 ? -value : value;
+}
+
 /* Element `at` of an operand of a lane. Sums of a few products of bytes are exact in float32. */
 float element(int kind, __local uint *warp, uint lane, uint operand, uint at) {
   __local uint *words = warp + lane * WORDS + operand * 8;
   if (kind == S8) return (char)(words[at / 4] >> at % 4 * 8);
   if (kind == TF32) return as_float(words[at] & 0xFFFFE000);
-  const uint bits = words[at / 2] >> at % 2 * 16 & 0xFFFF, size = bits & 0x7FFF;
-  if (kind == BF16) return as_float(bits << 16);
-  const float value = size < 0x400 ? size * 0x1p-24f : as_float((size << 13) + (size < 0x7C00 ? 0x38000000 : 0x70000000));
-  return bits & 0x8000 ? -value : value;
+  return widened(kind, words[at / 2], at % 2);
 }
 
 uint read_lane(__local uint *registers, uint lanes, uint word, uint lane) {
@@ -86,6 +90,22 @@ void copy_bytes(__local uchar *target, __global const void *source, bool wanted,
 #define clgen_ptx_copy_8(target, source, wanted) copy_bytes(target, source, wanted, 8)
 #define clgen_ptx_copy_16(target, source, wanted) copy_bytes(target, source, wanted, 16)
 #define clgen_ptx_shuffle(word, bit) read_lane(registers, 32, word, ITEM % 32 ^ bit)
+#define clgen_ptx_and_xor(word, mask, flipped) ((word) & (mask) ^ (flipped))
+
+/* Rounds to nearest even, once: a double holds the exact result, or else one too far from a tie to matter. */
+uint fma_in_pairs(int kind, uint a, uint b, uint c) {
+  const int places = kind == BF16 ? 7 : 10, bias = kind == BF16 ? 127 : 15;
+  uint pair = 0;
+  for (uint at = 0; at < 2; at++) {
+    const double exact = (double)widened(kind, a, at) * widened(kind, b, at) + widened(kind, c, at);
+    const int exponent = max((int)(as_ulong(exact) >> 52 & 0x7FF) - 1023, 1 - bias);
+    const long size = ((long)(exponent + bias - 1) << places) + (long)rint(ldexp(fabs(exact), places - exponent));
+    pair |= (isnan(exact) ? 0x7FFF : (uint)min(isinf(exact) ? LONG_MAX : size, 2L * bias + 1 << places) | (exact < 0) << 15) << 16 * at;
+  }
+  return pair;
+}
+#define clgen_ptx_fma_f16(a, b, c) fma_in_pairs(F16, a, b, c)
+#define clgen_ptx_fma_bf16(a, b, c) fma_in_pairs(BF16, a, b, c)
 #define clgen_ptx_exp2(power) exp2(power)
 uint rounded(float value) {
   if (PTX_bf16) return isnan(value) ? 0x7FFF : (as_uint(value) + 0x7FFF + (as_uint(value) >> 16 & 1)) >> 16;

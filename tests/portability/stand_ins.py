@@ -22,7 +22,8 @@ _INSTRUCTIONS = Path(__file__).with_suffix(".cl").read_text()
 _PTX_FUNCTION = re.compile(r"^INLINE \w+ clgen_ptx_\w+\(.*?^}\n", re.MULTILINE | re.DOTALL)
 _OWN_FUNCTION = re.compile(r"^INLINE \w+ (\w+)\(", re.MULTILINE)
 _KERNEL = re.compile(r"(?:__attribute__\(\(reqd_work_group_size.*\n)?__kernel void \w+\(([^{]*)\) {\n")
-_LOCAL_ARRAY = re.compile(r"^ *(__local \w+) (\w+)\[.*;\n", re.MULTILINE)
+_LOCAL_ARRAYS = re.compile(r"^ *(__local \w+) (\w+\[.*);\n", re.MULTILINE)
+_ARRAY = re.compile(r"(\w+)\[.*?\]((?:\[.*?\])*)")
 # `static` goes too: LLVM would move a local array's address into a helper that is not inlined, where PoCL loses it.
 _ONLY_FOR_VENDORS = re.compile(
     r"asm volatile\(\"cp\.async.*|.*overloadable.*|.*cl_khr_fp16.*|.*clgen_build_option.*|__attribute__\(\(intel_reqd.*"
@@ -55,11 +56,15 @@ def with_stand_in(launch, chip, in_turns=False):
 def _in_turns(text, kernel_name):
     """The kernel becomes a function, and a new one owns the local memory and runs that for each work-item."""
     functions, own_parameters, body = _KERNEL.split(text)
-    arrays = list(_LOCAL_ARRAY.finditer(body))
-    parameters = [each.strip() for each in own_parameters.split(",")] + [f"{each[1]} *{each[2]}" for each in arrays]
-    names = [re.search(r"\w+$", each)[0] for each in parameters]
-    return f"""{functions}void work({", ".join(parameters)}) {{
-{_LOCAL_ARRAY.sub("", body)}
+    declarations = list(_LOCAL_ARRAYS.finditer(body))
+    arrays = {name: f"{each[1]} (*{name}){rest}" for each in declarations for name, rest in _ARRAY.findall(each[2])}
+    parameters = [each.strip() for each in own_parameters.split(",")]
+    names = [re.search(r"\w+$", each)[0] for each in parameters] + list(arrays)
+    parameters += arrays.values()
+    sizes = "".join(re.findall(r"#define [A-Z]+ \d+\n", body))
+    poisoning = (f"for (uint at = 0; at < sizeof({it}); at++) ((__local uchar *){it})[at] = {POISON};" for it in arrays)
+    return f"""{functions}{sizes}void work({", ".join(parameters)}) {{
+{_LOCAL_ARRAYS.sub("", body)}
 typedef struct {{ {"; ".join(parameters)}; }} arguments_t;
 
 void work_item(void) {{
@@ -69,8 +74,8 @@ void work_item(void) {{
 }}
 
 __kernel void {kernel_name}({own_parameters}) {{
-{"".join(each[0] for each in arrays)}
-  for (uint at = 0; at < sizeof(stages); at++) stages[at] = {POISON};
+{"".join(each[0] for each in declarations)}
+  {" ".join(poisoning)}
   arguments_t given = {{{", ".join(names)}}};
   run_group(&given, real_group(), LANES);
 }}

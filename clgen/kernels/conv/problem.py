@@ -94,6 +94,9 @@ class ConvProblem(ProductProblem):
             return ShapeClass(f"depthwise {self.direction} {form}", product.sizes)
         return ShapeClass(algorithms.variant(product), product.for_tiles().sizes)
 
+    def borrowed(self, settings: Settings, device: DeviceInfo) -> Settings | None:
+        return estimates.borrowed(self._deepest_product(), settings, device) if self.allows(settings, device) else None
+
     def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
         return 0.0 if self._is_depthwise() else estimates.gain_kept(self._deepest_product(), settings, sizes, device)
 

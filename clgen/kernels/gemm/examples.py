@@ -1,5 +1,6 @@
 """The gemm family's examples and standard workloads."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from clgen.ir import dtypes
@@ -38,6 +39,18 @@ def in_four_bits(dtype: DType, outputs: int, inputs: int) -> Prologue:
     nibble = element(0, dtypes.uint8) >> counter(0).cast(dtypes.uint8) & 15
     value = lookup(0, dtypes.float32, nibble).cast(dtype.compute) * element(1, dtype)
     return Prologue(dtype, ((outputs,), (groups, _GROUP // 2, 2)), value, sources, ((0, 0, 0, 4),), (_CODE,))
+
+
+def in_four_even_bits(dtype: DType, outputs: int, inputs: int) -> Prologue:
+    """With evenly spaced codes in place of the table, and a scale and a zero for each group."""
+    weight, byte = in_four_bits(dtype, outputs, inputs), element(0, dtypes.uint8)
+    code = (byte >> counter(0).cast(dtypes.uint8) & 15).cast(dtypes.int8) - 8
+    value = code.cast(dtype.compute) * element(1, dtype) + element(2, dtype)
+    return replace(weight, value=value, sources=(*weight.sources, weight.sources[1]), tables=())
+
+
+def with_weight(layer: GemmProblem, weight: Callable[[DType, int, int], Prologue]) -> GemmProblem:
+    return replace(layer, right=weight(layer.main_dtype, layer.output.shape[1], layer.depth).transposed())
 
 
 def in_eight_bits(dtype: DType, outputs: int, inputs: int) -> Prologue:

@@ -91,10 +91,8 @@ class GemmProblem(ProductProblem):
         product = self._product()
         return ShapeClass(algorithms.variant(product), product.for_tiles().sizes if self.flops else (1, 1, 1, 1))
 
-    def suits(self, settings: Settings, device: DeviceInfo) -> bool:
-        if not self.allows(settings, device):
-            return False
-        return settings["algorithm"] != "matrix_vector" or matrix_vector.suits(self._product(), settings, device)
+    def borrowed(self, settings: Settings, device: DeviceInfo) -> Settings | None:
+        return estimates.borrowed(self._product(), settings, device) if self.allows(settings, device) else None
 
     def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
         return estimates.gain_kept(self._product(), settings, sizes, device)

@@ -63,10 +63,12 @@ class SideBySideProblem(Problem):
         first = self.products[0].shape_class()
         return ShapeClass(f"{first.variant} beside {len(self.products) - 1}", first.sizes)
 
-    def suits(self, settings: Settings, device: DeviceInfo) -> bool:
-        first, *others = self.products
-        served = [product for product in others if product.allows(settings, device)]
-        return all(product.suits(settings, device) for product in (first, *served))
+    def borrowed(self, settings: Settings, device: DeviceInfo) -> Settings | None:
+        fitted = self.products[0].borrowed(settings, device)
+        for product in self.products[1:]:
+            if fitted and product.allows(fitted, device):
+                fitted = product.borrowed(fitted, device)
+        return fitted
 
     def gain_kept(self, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:
         return self.products[0].gain_kept(settings, sizes, device)

@@ -84,6 +84,9 @@ class RowProblem(Problem):
     def default(self, device: DeviceInfo) -> Settings:
         return schedule.default(self._tuned, device)
 
+    def borrowed(self, settings: Settings, device: DeviceInfo) -> Settings | None:
+        return schedule.borrowed(self._tuned, settings, device) if self.allows(settings, device) else None
+
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         planner = Planner(device, self.scalars)
         first, *others = self._recipes()

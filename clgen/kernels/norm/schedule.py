@@ -102,6 +102,24 @@ def default(recipe: Recipe, device: DeviceInfo) -> Settings:
     return next(settings for settings in _preferences(recipe, device) if settings in allowed)
 
 
+def borrowed(recipe: Recipe, settings: Settings, device: DeviceInfo) -> Settings | None:
+    """A winner on other rows must neither leave a GPU's units idle, nor take two launches where the default has one."""
+    if device.is_cpu:
+        return settings
+    planned = schedule(recipe, settings, device)
+    if planned.parts > 1 and schedule(recipe, default(recipe, device), device).parts == 1:
+        return None
+    while (
+        settings["algorithm"] == "resident"
+        and not planned.interleaved
+        and planned.group_size > max(planned.team, 64)
+        and planned.row_groups < device.compute_units
+    ):
+        settings = {**settings, "group_size": planned.group_size // 2}
+        planned = schedule(recipe, settings, device)
+    return settings
+
+
 def _preferences(recipe: Recipe, device: DeviceInfo) -> list[Settings]:
     # On a CPU a group of one needs no barriers, and reads memory in order.
     group_sizes = (1,) if device.is_cpu else powers_of_two(1, 256)[::-1]
@@ -121,9 +139,10 @@ def _preferences(recipe: Recipe, device: DeviceInfo) -> list[Settings]:
     if device.is_cpu:
         return streamed
     usual = min(most, 4 if recipe.row_length <= 4 * width else 8)
+    # The largest groups are slow, but streaming so few rows takes two launches.
     resident = [
         candidate
-        for size in (128, 256, 512)
+        for size in (128, 256, 512, *[1024] * (recipe.row_count <= device.compute_units))
         for candidate in (settings("resident", size, usual), settings("resident", size, most))
         # Interleaved rows must be read several abreast, or most of each memory transaction is wasted.
         if not recipe.is_interleaved or schedule(recipe, candidate, device).team * 8 <= size

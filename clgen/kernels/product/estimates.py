@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.symbolic import opaque
 from clgen.kernels import matrix_units
-from clgen.kernels.product import algorithms, fragments, matrix, matrix_vector, packed, tiled
+from clgen.kernels.product import algorithms, fragments, matrix, matrix_vector, packed, tiled, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.tiles import Tile, Work
 from clgen.kernels.space import Settings
@@ -13,6 +13,15 @@ from clgen.kernels.space import Settings
 Knobs = tuple[tuple[str, int | str], ...]
 
 _UNTILED = ("matrix_vector", "depthwise")
+
+
+def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Settings | None:
+    """A winner that never split its own sum says nothing about a split here."""
+    if settings["algorithm"] == "matrix_vector":
+        return matrix_vector.borrowed(product, settings, device)
+    if settings["algorithm"] in ("packed", "depthwise"):
+        return settings
+    return tiles.unsplit_if_brief(settings, _tile(settings, device), product, device)
 
 
 def gain_kept(product: Contraction, settings: Settings, sizes: Sequence[int], device: DeviceInfo) -> float:

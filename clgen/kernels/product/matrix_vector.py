@@ -1,5 +1,6 @@
 """A matrix times a few vectors, as in token-by-token generation: the matrix is read once, straight into registers."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +10,8 @@ from clgen.ir.layout import ALIGNMENT, Axis, ceil_div, dividing_width
 from clgen.ir.plan import Plan
 from clgen.kernels import sub_groups
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.product import results, tiles
+from clgen.kernels.matrix_units import uses_matrix_units
+from clgen.kernels.product import pairs, results, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
 from clgen.kernels.product.loader import Access
@@ -63,7 +65,31 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
             and (sums <= _MOST_SUMS or not product.prologues or width <= _PIECE)
         )
 
-    return sub_groups.with_variants([Grid(knobs, fits)], device, "matrix_vector")
+    grids = sub_groups.with_variants([Grid(knobs, fits)], device, "matrix_vector")
+    if widths := _paired_widths(product, device):
+        knobs = knobs | {
+            "arithmetic": (pairs.ARITHMETIC[product.dtype],),
+            "group_size": powers_of_two(32, min(device.max_group_size, 512)),
+            "depth_lanes": powers_of_two(pairs.QUAD, 256),
+            "lines": (2, 4, 8),
+            "run_width": widths,
+        }
+        grids.append(Grid(knobs, fits))
+    return grids
+
+
+def _paired_widths(product: Contraction, device: DeviceInfo) -> tuple[int, ...]:
+    """The runs in which the matrix can be unpacked in pairs."""
+    product = product.for_tiles()
+    matrix = _sides(product)[0]
+    if matrix not in product.prologues or not pairs.are_multiplied_by(device, product.dtype):
+        return ()
+    accesses = {limit: _access(product, limit) for limit in (_LONGEST_RUN // 2, _LONGEST_RUN)}
+    return tuple(
+        limit
+        for limit, access in accesses.items()
+        if access.along_depth and pairs.arranged(product, matrix, int(access.width), device)
+    )
 
 
 def default(product: Contraction, device: DeviceInfo) -> Settings | None:
@@ -72,45 +98,60 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     is_small = depth < 64 or (device.is_cpu and rows * columns * depth < 2**18)
     if not serves(product) or (is_small and not product.prologues and not product.gate):
         return None
-    grid, (matrix, _, count) = grids(product, device)[0], _sides(product.for_tiles())
+    plain, *others = grids(product, device)
+    grid = next((each for each in others if "arithmetic" in each.knobs and each.combinations), plain)
+    (matrix, _, count), fewest_lanes = _sides(product.for_tiles()), int(grid.knobs["depth_lanes"][0])
     length, access = rows * columns // count, _access(product, _LONGEST_RUN)
     unpacks = matrix in product.prologues and access.along_depth
-    has_wide_runs = unpacks and product.prologues[matrix].bits > 4
-    settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": 1, "groups_per_unit": 0}
+    settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": fewest_lanes, "groups_per_unit": 0}
+    most_lines, first_lanes = _lines_and_lanes(product, grid is not plain, device) if unpacks else (_MOST_LINES, 32)
     if product.prologues:
         # Lines share the loads of the vectors, but leave fewer work-groups. Intel's GPUs have few registers.
         # A CPU's compiler finds the vectors in a single line more surely.
         room = 1 if device.is_cpu else 2 if device.vendor == "intel" else 8
         runs_held = min(room // count, 8 if device.vendor == "nvidia" else _MOST_LINES)  # RDNA 3 spills with 8
-        most = min(runs_held // (1 + bool(product.gate)), _MOST_LINES // 2 if has_wide_runs else _MOST_LINES)
-        lines = [each for each in map(int, grid.knobs["lines"]) if each <= max(most, 1)]
-        settings["lines"] = max(
-            each for each in lines if each == 1 or batch * length >= (2 if unpacks else 8) * each * device.compute_units
-        )
+        most = min(runs_held // (1 + bool(product.gate)), most_lines)
+        fewest, *more = map(int, grid.knobs["lines"])
+        filling = (2 if unpacks else 8) * device.compute_units
+        settings["lines"] = max([fewest, *(each for each in more if each <= most and batch * length >= each * filling)])
         settings["run_width"] = grid.knobs["run_width"][-1] if access.along_depth and count <= 2 else _PIECE
+        if grid is not plain:
+            settings |= {knob: grid.knobs[knob][-1] for knob in ("arithmetic", "run_width")}
         access = _access(product, int(settings["run_width"]))
     largest = 16 if device.is_cpu else 128 if product.prologues else 256
     sizes = [size for size in map(int, grid.knobs["group_size"]) if size <= largest]
     if not (fitting := [size for size in sizes if {**settings, "group_size": size} in grid]):
-        return None
+        return None if grid is plain else default(product, device.portable())
     group_size, depth_lanes = fitting[-1], 1
     if not device.is_cpu:
-        depth_lanes = min(group_size, 32) if access.along_depth else max(group_size // 8, 1)
+        depth_lanes = min(group_size, first_lanes) if access.along_depth else max(group_size // 8, 1)
         if unpacks:  # few lanes waste least on their sums, but a short matrix needs more to fill the device
-            depth_lanes, line_groups = (
-                min(group_size, 32 if has_wide_runs else 16),
-                batch * length // int(settings["lines"]),
-            )
+            line_groups = batch * length // int(settings["lines"])
             while depth_lanes < group_size and line_groups * depth_lanes < _ITEMS_PER_UNIT * device.compute_units:
                 depth_lanes *= 2
         # A plain product that is this shallow runs in tiles.
         runs = depth // access.width if access.along_depth else depth
-        while depth_lanes > max(runs, 1) and (product.prologues or product.gate):
+        while depth_lanes > max(runs, fewest_lanes) and (product.prologues or product.gate):
             depth_lanes //= 2
     # A split costs a second launch, which only a long wait for few groups makes up for.
     extent = group_size // depth_lanes * (int(settings.get("lines", 1)) if access.along_depth else access.width)
     splits = batch * ceil_div(length, extent) < device.compute_units and depth > 256 * depth_lanes
     return settings | {"group_size": group_size, "depth_lanes": depth_lanes, "groups_per_unit": 2 * splits}
+
+
+def _lines_and_lanes(product: Contraction, is_paired: bool, device: DeviceInfo) -> tuple[int, int]:
+    """For a matrix that is unpacked: the most lines of a work-item, and the lanes along the depth of a long matrix."""
+    product = product.for_tiles()
+    matrix, _, count = _sides(product)
+    if not is_paired:
+        return (_MOST_LINES // 2, 32) if product.prologues[matrix].bits > 4 else (_MOST_LINES, 16)
+    # Where scales lie by groups, each lane along the depth reads a cache line of its own, which more lines share.
+    views, along = product.views_of(matrix), product.factor_axes(matrix)[1]
+    lead = product.prologues[matrix].leading_view(matrix)
+    if not any(axis.size > 1 and axis.stride(view) > _LONGEST_RUN for axis in along for view in views if view != lead):
+        return _MOST_LINES, 32
+    is_long = math.prod(product.sizes[:3]) // count >= _ITEMS_PER_UNIT * device.compute_units
+    return 2 * _MOST_LINES if is_long else _MOST_LINES, 16
 
 
 def _access(product: Contraction, longest_run: int) -> Access:
@@ -120,19 +161,21 @@ def _access(product: Contraction, longest_run: int) -> Access:
     return Access.of(product, matrix, limit)
 
 
-def suits(product: Contraction, settings: Settings, device: DeviceInfo) -> bool:
-    """Whether a winner of another shape, or of another format with as many bits, may take the default's place.
+def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Settings | None:
+    """A winner of another shape, or of another format with as many bits, if it may take the default's place.
 
     A run that is cut short wastes most of some formats' loads, more lanes spend their time on adding up, and a split
     costs a launch that the winner may never have made.
     """
     if device.is_cpu or not (usual := default(product, device)):
-        return True
+        return settings
     if _sides(product.for_tiles())[0] in product.prologues and (
-        settings["run_width"] != usual["run_width"] or int(settings["depth_lanes"]) > 2 * int(usual["depth_lanes"])
+        (uses_matrix_units(usual) and not uses_matrix_units(settings))
+        or settings["run_width"] != usual["run_width"]
+        or int(settings["depth_lanes"]) > 2 * int(usual["depth_lanes"])
     ):
-        return False
-    return bool(usual["groups_per_unit"]) or not tiles.is_split(product, _tile(product, settings, device), device)
+        return None
+    return settings if usual["groups_per_unit"] else {**settings, "groups_per_unit": 0}
 
 
 def _in_flight(product: Contraction, settings: Settings, device: DeviceInfo) -> int:
@@ -172,6 +215,8 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
         # Some formats pack distant lines into one byte. Taken as neighbours, they fetch it only once.
         together = replace(product, columns=sorted(product.columns, key=partial(_shares_bytes, product, matrix)))
         product = together if together.for_tiles() is together else product
+    if uses_matrix_units(settings):
+        product = pairs.arranged(product, matrix, depth_width, device) or product
 
     def context_of(kernel: KernelBuilder, product: Contraction) -> dict[str, Any]:
         factor = Factor.named(kernel, product, matrix, access.along_depth, (outer_width, depth_width))
@@ -181,8 +226,11 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             factor = replace(factor, outer=RunWalk(kernel, f"{matrix}_outer", outer, sharing))
             strides = {view: stride_of(kernel, f"{view}_line_stride", outer[-1].stride(view)) for view in strides}
         vector_width = run_width(product.factor_axes(vector)[1], min(depth_width, _PIECE))
+        paired = pairs.Pairs.of(factor.reader, product.dtype) if factor.reader and uses_matrix_units(settings) else None
         return {
             "matrix": factor,
+            "pairs": paired,
+            "has_tail": bool(paired and product.sizes[3] % (int(settings["depth_lanes"]) * depth_width)),
             "vector": Factor.named(kernel, product, vector, True, (1, vector_width)),
             "gate": {name: (other, product.operands[name].dtype) for name, other in product.gate.items()},
             "count": count,
@@ -195,7 +243,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "depth_lanes": int(settings["depth_lanes"]),
             "in_flight": _in_flight(product, settings, device),
             "multiply_add": results.multiply_add,
-            **sub_groups.context(settings, device, [product.accumulator]),
+            **(paired.context(device) if paired else sub_groups.context(settings, device, [product.accumulator])),
         }
 
     return tiles.plan("matrix_vector", product, _tile(product, settings, device), 1, device, context_of)

@@ -53,6 +53,8 @@ class RunWalk(Walk):
 class _Lane(NamedTuple):
     text: str  # C, in which `{0}` indexes the loads
     place: int = 0  # its first bit, in the word that was loaded
+    word: str = ""  # C for that word, if it has 32 bits
+    constant: int | None = None
 
 
 class _Load(NamedTuple):
@@ -107,7 +109,7 @@ class Reader:
                 values = (f"({_added(f'{view}_first{{0}}', offset)})" for offset in offsets)
                 lanes[leaf] = dtypes.int64, [_Lane(dtypes.int64.cast(each, kernel.index_dtype)) for each in values]
             else:
-                lanes[leaf] = dtypes.int64, [_Lane(dtypes.int64.literal(near)) for _, near in offsets]
+                lanes[leaf] = dtypes.int64, [_Lane(dtypes.int64.literal(near), constant=near) for _, near in offsets]
         # NVIDIA's GPUs convert an integer at an eighth of the rate at which they add. The instruction that takes
         # the place of that has room for one constant, a mask, so the large float is an argument.
         converts_slowly = prologue and kernel.device.vendor == "nvidia" and not kernel.device.is_cpu
@@ -119,12 +121,16 @@ class Reader:
         """Those whose offsets `load` asks for."""
         return list(dict.fromkeys(load.view for load in self.loads))
 
+    def is_uniform(self, root: Expression) -> bool:
+        """Whether it is the same all along a run."""
+        varying = {leaf for leaf, (_, values) in self.lanes.items() if len(set(values)) > 1}
+        return not any(node.leaf_name in varying for node in walk([root]))
+
     def factored(self) -> tuple[Expression, Expression | None]:
         """The value as a product whose second factor, such as a group's scale, is the same all along a run."""
         if self.value.operator == "multiply" and self.width > 1:
-            varying = {leaf for leaf, (_, values) in self.lanes.items() if len(set(values)) > 1}
             for value, scale in self.value.operands, self.value.operands[::-1]:
-                if not any(node.leaf_name in varying for node in walk([scale])):
+                if self.is_uniform(scale):
                     return value, scale
         return self.value, None
 
@@ -243,7 +249,8 @@ def _load_lanes(
             loads.append(_Load(names[start], c_type, view, text))
         stored = f"{names[start]}{{0}}" + f".s{lane // in_word:x}" * (length > 1)
         place = lane % in_word * 8 * dtype.itemsize
-        yield _Lane(dtype.decode(f"({dtype.storage_type})({stored} >> {place})" if in_word > 1 else stored), place)
+        text = dtype.decode(f"({dtype.storage_type})({stored} >> {place})" if in_word > 1 else stored)
+        yield _Lane(text, place, stored * (in_word * dtype.itemsize == 4))
 
 
 def _fills_words(operand: Operand, offsets: Sequence[Offset]) -> bool:
@@ -263,4 +270,4 @@ def _realigned_lanes(view: str, dtype: DType, offsets: Sequence[Offset], loads: 
     for _, near in offsets:
         word, place = divmod(8 * dtype.itemsize * near, 32)
         stored = f"(uint)(upsample({view}_load{word + 1}{{0}}, {view}_load{word}{{0}}) >> {view}_skew{{0}})"
-        yield _Lane(dtype.decode(f"({dtype.storage_type})({stored} >> {place})"), place)
+        yield _Lane(dtype.decode(f"({dtype.storage_type})({stored} >> {place})"), place, stored)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from clgen.ir.device_info import DeviceInfo
@@ -21,6 +21,7 @@ _MOST_STEPS = 4096
 _PARTIALS_OVERHEAD = 64  # as `Tile.overhead`, for the way of partial sums to memory and back
 _MORE_SPLITS = 8  # how many counts are tried beyond the one that fills the device
 _WORTH_SPLITTING = 0.94  # each further split must bring the estimate down to this share
+_BRIEF_COST, _BRIEF_STEPS = 2**21, 40  # either takes a GPU about 20 µs, as do two launches
 
 
 class Work(NamedTuple):
@@ -104,7 +105,21 @@ class Candidate(NamedTuple):
 
 def cheapest(candidates: Sequence[Candidate], product: Contraction, device: DeviceInfo) -> Settings:
     rated = tuple((each.tile, each.rate) for each in candidates)
-    return candidates[_cheapest(rated, Work.of(product, device), device)].settings
+    best = candidates[_cheapest(rated, Work.of(product, device), device)]
+    return unsplit_if_brief(best.settings, best.tile, product, device)
+
+
+def unsplit_if_brief(settings: Settings, tile: Tile, product: Contraction, device: DeviceInfo) -> Settings:
+    """On a GPU, the launch that adds up the parts takes longer than a split can save on a small product."""
+    if device.is_cpu or not settings.get("groups_per_unit") or not _is_brief(tile, Work.of(product, device), device):
+        return settings
+    return {**settings, "groups_per_unit": 0}
+
+
+@opaque
+def _is_brief(tile: Tile, work: Work, device: DeviceInfo) -> bool:
+    whole = replace(tile, groups_per_unit=0)
+    return work.depth <= _BRIEF_STEPS * tile.depth and whole.cost(work, device, tile.peak) <= _BRIEF_COST
 
 
 @opaque
@@ -118,10 +133,6 @@ def _cheapest(rated: Sequence[tuple[Tile, float]], work: Work, device: DeviceInf
 
 
 _splits = opaque(Tile.splits)
-
-
-def is_split(product: Contraction, tile: Tile, device: DeviceInfo) -> bool:
-    return bool(_splits(tile, Work.of(product, device), device)[0] > 1)
 
 
 def plan(

@@ -1,6 +1,7 @@
 ## Each work-item reads runs of the matrix, along whichever index is contiguous, and multiplies them by all the vectors.
 ## Along the depth it reads LINES rows of the matrix, which share the vectors' loads. Each `sharing` of them lie in the same bytes.
 ## A gated product has two MATRICES, at the same offsets from different pointers.
+## With `pairs`, a matrix unit multiplies, for which a warp's lanes must keep in step.
 ## `depth_lanes` work-items share a result, and their sums meet in local memory.
 <%namespace name="positions" file="tile_positions.mako"/>
 <%namespace name="tables" file="tables.mako"/>
@@ -14,7 +15,7 @@
   near = min(max(sub_group // lane_step, 1), depth_lanes)  # those of a result that lie in one sub-group
   parts = depth_lanes // near
   totals = vector.reader.prologue.totals if vector.reader.prologue else ()
-  value, scale = matrix.reader.factored() if along_depth else (None, None)
+  value, scale = matrix.reader.factored() if along_depth and not pairs else (None, None)
   run_sums = "sums" if scale is None else "unscaled"
   bands = min(group_size, 16)
 %>
@@ -25,6 +26,29 @@
   ${vector.reader.declare()}
   ${vector.reader.load(lambda view: f"{view}_at[which] + {vector.depth.offset(view)}")}
   ${vector.reader.compute(target, dtype, root=root, totals="totals[which]")}
+}
+</%def>
+<%def name="read_factors(start)">
+EACH(run, ${min(matrix.reader.width, 8) // vector.reader.width}) ${read_vector(f"(factors + run * {vector.reader.width})", f"first + {start} + run * {vector.reader.width}")}
+</%def>
+<%def name="multiply_pairs(start)">
+{
+  uint weights[MATRICES][LINES][4];
+  EACH(term, MATRICES) EACH(line, LINES) {
+    ${choose_matrix()}
+    ${pairs.compute("weights[term][line]", "[term][line]", start)}
+% if has_tail:
+    EACH(pair, 4) weights[term][line][pair] &= kept;
+% endif
+  }
+  EACH(which, VECTORS) {
+    float factors[8];
+    ${read_factors(start)}
+    const uint paired[4] = {${", ".join(pair + " & kept" * has_tail for pair in pairs.of_vector("factors", not vector.reader.prologue))}};
+    EACH(term, MATRICES) EACH(line, LINES / 2) EACH(step, 2) {
+      clgen_dot(dots[term][which][line], weights[term][2 * line] + 2 * step, weights[term][2 * line + 1] + 2 * step, paired + 2 * step);
+    }
+  }
 }
 </%def>
 <%def name="choose_matrix()">
@@ -96,8 +120,18 @@ EACH(which, VECTORS) {
 
 ${dtype.c_type} sums[MATRICES][VECTORS][${own}][${ways}];
 EACH(term, MATRICES) EACH(which, VECTORS) EACH(result, ${own}) EACH(way, ${ways}) sums[term][which][result][way] = ${dtype.zero};
+% if pairs:
+float dots[MATRICES][VECTORS][LINES / 2][4] = {{{{0}}}};
+#pragma unroll ${in_flight}
+for (index_t reached = depth_begin; reached < depth_end; reached += ${depth_lanes * depth_width}) {
+  % if has_tail:
+  const uint kept = reached + depth_lane * ${depth_width} < depth_end ? ~0U : 0U;
+  % endif
+  const index_t first = reached + ${"(kept ? depth_lane : 0)" if has_tail else "depth_lane"} * ${depth_width};
+% else:
 #pragma unroll ${in_flight}
 for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_end; first += ${depth_lanes * depth_width}) {
+% endif
   ${matrix.depth.locate("first")}
   ${matrix.reader.declare("[MATRICES][LINES]")}
   EACH(term, MATRICES) EACH(line, LINES) {
@@ -108,6 +142,10 @@ for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_en
   ${dtype.c_type} unscaled[MATRICES][VECTORS][LINES][${ways}] = {{{{${dtype.zero}}}}};
 % endif
 % for start in range(0, width, piece):
+  % if pairs:
+  ${multiply_pairs(start)}
+  <% continue %>
+  % endif
   {
     ${dtype.c_type} weights[MATRICES][LINES][${piece}], factors[${piece}];
     EACH(term, MATRICES) EACH(line, LINES) {
@@ -116,7 +154,7 @@ for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_en
     }
     EACH(which, VECTORS) {
   % if along_depth:
-      EACH(run, ${piece // vector.reader.width}) ${read_vector(f"(factors + run * {vector.reader.width})", f"first + {start} + run * {vector.reader.width}")}
+      ${read_factors(start)}
       EACH(term, MATRICES) EACH(line, LINES) EACH(lane, ${piece}) {
         ${multiply_add(dtype, f"{run_sums}[term][which][line][lane % {ways}]", "weights[term][line][lane]", "factors[lane]")}
       }
@@ -142,7 +180,7 @@ for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_en
 }
 
 EACH(term, MATRICES) EACH(which, VECTORS) EACH(result, ${own}) {
-  ${dtype.c_type} sum = ${" + ".join(vectors.lanes("sums[term][which][result]", ways))};
+  ${dtype.c_type} sum = ${"clgen_diagonal(dots[term][which][result / 2], result % 2)" if pairs else " + ".join(vectors.lanes("sums[term][which][result]", ways))};
 % for bit in range(near.bit_length() - 1):
   sum += clgen_swap_${dtype.c_type}(sum, ${lane_step << bit});
 % endfor
