@@ -15,7 +15,6 @@ import multiprocessing
 import os
 import re
 import sqlite3
-import statistics
 import subprocess
 import sys
 from collections import defaultdict
@@ -30,7 +29,7 @@ from clgen.runtime import open_device
 
 JOBS = ("resnet50", "diffusion_unet", "whisper_encoder", "llama_decode")
 COLUMNS = ("untuned", "standard", "own")
-CALLS = 9
+CALLS = 15
 UNSEEN = str(Path(__file__).with_name("unseen"))
 
 
@@ -56,25 +55,30 @@ def record(job: str, folder: Path) -> None:
 
 
 def kernel_times(job: str, database: Path, ready: Any, turn: Any) -> dict[str, float]:
-    """Milliseconds of a call, by problem and settings."""
-    times: dict[str, list[float]] = defaultdict(lambda: [0.0] * CALLS)
+    """Milliseconds of a call, by problem and settings.
+
+    A traced launch includes the driver's time to submit it, which only ever adds. So each counts with its least time.
+    """
+    calls = []
     try:
         run = prepared(job, database)
         torch.ocl.synchronize()
-        for call in range(CALLS):
+        for _ in range(CALLS):
             # The processes go in rounds, so that a slow spell of the host meets every column.
             ready.wait()
             with turn:
                 run.rewind()
                 with open_device(0).trace() as launches:
                     run.call()
-                for launch in launches:
-                    times[launch.label][call] += launch.duration_us / 1e3
+                calls.append(launches)
         ready.wait()
     except BaseException:
         ready.abort()
         raise
-    return {label: statistics.median(each) for label, each in times.items()}
+    times: dict[str, float] = defaultdict(float)
+    for repeats in zip(*calls, strict=True):
+        times[repeats[0].label] += min(launch.duration_us for launch in repeats) / 1e3
+    return dict(times)
 
 
 def noise(standard: dict[str, float], own: dict[str, float]) -> float:
