@@ -15,9 +15,11 @@ from clgen.kernels.attention import AttentionProblem
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.gemm.examples import dense, in_four_bits
+from clgen.kernels.norm.examples import affine_norm
 from clgen.kernels.product.tiled import Tiling
 from clgen.selection import engine
 from clgen.selection.keys import device_key, problem_key
+from clgen.selection.shape_classes import ByShapeClass
 from clgen.selection.trial import Trial
 from tuning_db import Database, Winner
 
@@ -190,7 +192,7 @@ def test_a_winner_for_one_row_serves_longer_matrices(sizes, origin, uses_snapsho
         (128256, 2048, {"depth_lanes": 32}, "nearest"),
         (128256, 2048, {"depth_lanes": 64}, "default"),
         (4096, 6144, {"depth_lanes": 16}, "nearest"),
-        (4096, 6144, {"depth_lanes": 16, "groups_per_unit": 8}, "default"),  # which split nothing where it won
+        (4096, 6144, {"depth_lanes": 16, "groups_per_unit": 8}, "nearest"),  # which split nothing where it won
     ],
 )
 def test_a_quantised_row_borrows_no_winner_that_would_slow_it(outputs, inputs, changes, origin, uses_snapshot):
@@ -203,7 +205,32 @@ def test_a_quantised_row_borrows_no_winner_that_would_slow_it(outputs, inputs, c
     with Database(config.database_path) as database:
         database.store_winner(Winner(device_key(card), problem_key(tuned), settings, 1.5, 1.0, 1, 1))
         selection = engine.Selection(card, layer(outputs, inputs), database.snapshot() if uses_snapshot else None)
-        assert selection.first_tried()[1] == origin
+        chosen, chosen_origin = selection.first_tried()
+    assert (chosen_origin, chosen["groups_per_unit"]) == (origin, 0)
+
+
+@pytest.mark.parametrize("uses_snapshot", [False, True])
+@pytest.mark.parametrize(("depth", "launches"), [(192, 1), (16384, 2)])
+def test_a_borrowed_tile_splits_only_a_sum_that_is_worth_a_second_launch(depth, launches, uses_snapshot):
+    card, problem = TARGETS["sm_90"], dense(float32, 128, 256, depth, "NT")
+    settings = Tiling(16, 16, 4, 4, 8, 4, 1, 16, 2).settings()
+    assert len(problem.plan(settings, card).launches) == 2
+    with Database(config.database_path) as database:
+        tuned = problem_key(dense(float32, 160, 256, depth, "NT"))
+        database.store_winner(Winner(device_key(card), tuned, settings, 1.5, 1.0, 1, 1))
+        selection = engine.Selection(card, problem, database.snapshot() if uses_snapshot else None)
+        chosen, origin = selection.first_tried()
+    assert (origin, len(selection.plan(chosen).launches)) == ("nearest", launches)
+    assert len(problem.plan(problem.default(card), card).launches) == launches
+
+
+@pytest.mark.parametrize(("rows", "length", "group_size"), [(64, 10240, 256), (64, 2560, 64), (4096, 2560, 1024)])
+def test_a_norm_shrinks_borrowed_groups_that_would_leave_units_idle(rows, length, group_size):
+    card, problem = TARGETS["sm_90"], affine_norm(Operand.dense(float32, (rows, length)), (1,), (1,))
+    winner = {"algorithm": "resident", "group_size": 1024, "items_per_thread": 8, "vector_width": 8}
+    assert ByShapeClass(problem).borrowed(winner, card) == winner | {"group_size": group_size}
+    splitting = winner | {"algorithm": "streamed", "group_size": 64, "items_per_thread": 2, "groups_per_unit": 4}
+    assert problem.borrowed(splitting, card) == (splitting if rows == 4096 else None)
 
 
 def test_attention_borrows_only_from_heads_of_its_size():

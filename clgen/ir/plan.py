@@ -23,7 +23,11 @@ class Pointer:
 
     slot: int
     itemsize: int
-    parameters = 2
+    has_buffer: bool = True  # without it there is only the offset, and the kernel has the buffer from another pointer
+
+    @property
+    def parameters(self) -> int:
+        return 1 + self.has_buffer
 
 
 @dataclass(frozen=True)

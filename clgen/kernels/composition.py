@@ -1,7 +1,6 @@
 """Plans as parts of a larger one: one after another, or side by side in one launch."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,10 +8,9 @@ from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Argument, Constant, Launch, Plan, Pointer, Scalar, Source
 from clgen.kernels.builder import PARAMETER_BYTES, parameter_bytes
+from clgen.kernels.signature import Signature
 
 _SPARE_BYTES = 16  # of parameters, for each launch: the number of its first group, and padding
-_SIGNATURE = re.compile(r"(__kernel void \w+\(\n)([^{]*)\n\) {\n")
-_DECLARATION = re.compile(r"\s*(.*?)(\w+)$")
 
 
 def moved(plan: Plan, slots: Sequence[int], first_scalar: int = 0) -> tuple[Launch, ...]:
@@ -43,8 +41,9 @@ def side_by_side(launches: Sequence[Launch], device: DeviceInfo) -> tuple[Launch
 def _as_one(launches: Sequence[Launch]) -> Launch:
     if len(launches) == 1:
         return launches[0]
-    before, opening, parameters, body = _SIGNATURE.split(launches[0].source.text)
-    declared = [match.groups() for each in parameters.split(",") if (match := _DECLARATION.match(each))]
+    kernel = Signature.of(launches[0].source.text)
+    assert kernel, "a template has one kernel"
+    declared, body = kernel.parameters, kernel.body
     parts = range(len(launches))
     *firsts, total = itertools.accumulate(launch.groups[0] for launch in launches)
 
@@ -67,7 +66,6 @@ def _as_one(launches: Sequence[Launch]) -> Launch:
         *(f"{kind}{name} = {picked([f'{name}_part{part}' for part in parts])};" for kind, name in declared),
     ]
     assert "get_global_id" not in body and "get_num_groups" not in body, "these would count all the parts"
-    text = before + opening + ",\n".join(f"  {each}" for each in signature) + "\n) {\n"
-    text += "".join(f"  {line}\n" for line in lines) + body.replace("get_group_id(0)", "own_group")
+    text = kernel._replace(body=body.replace("get_group_id(0)", "own_group")).rewritten(signature, lines)
     arguments += (Constant(dtypes.uint32.pack(int(first))) for first in firsts)
     return Launch(replace(launches[0].source, text=text), tuple(arguments), (total,), launches[0].group_size)

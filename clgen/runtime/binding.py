@@ -29,7 +29,7 @@ class BoundKernel:
         self._set_buffer = kernel.set_arg
         # Given bytes, `set_arg` first tries every other kind of argument, which takes a hundred times as long.
         self._set_bytes: Callable[[int, bytes], None] = kernel._set_arg_buf  # type: ignore[attr-defined]
-        self._pointers: list[tuple[int, int, int]] = []  # parameter, slot, item size
+        self._pointers: list[tuple[int, int, int, bool]] = []  # parameter, slot, item size, has_buffer
         self._scalars: list[tuple[int, int]] = []  # parameter, index
         self._bound: Sequence[int] = ()
         self._values: Sequence[bytes] = ()
@@ -43,7 +43,7 @@ class BoundKernel:
                 elif isinstance(argument, Scalar):
                     self._scalars.append((parameter, argument.index))
                 elif isinstance(argument, Pointer):
-                    self._pointers.append((parameter, argument.slot, argument.itemsize))
+                    self._pointers.append((parameter, argument.slot, argument.itemsize, argument.has_buffer))
                 else:
                     self.can_fault = True
                     self._set_buffer(parameter, faults.buffer)
@@ -74,15 +74,16 @@ class BoundKernel:
             self._generation = None  # in case this call ends half-way
             self._bindings = binding = self._bindings + 1
             if addresses != bound:
-                for parameter, slot, itemsize in self._pointers:
+                for parameter, slot, itemsize, has_buffer in self._pointers:
                     address, before = addresses[slot], bound[slot]
                     if address != before:
-                        self._set_buffer(parameter, buffers[slot])
+                        if has_buffer:
+                            self._set_buffer(parameter, buffers[slot])
                         if (address ^ before) & OFFSET_MASK:
                             offset, rest = divmod(address & OFFSET_MASK, itemsize)
                             if rest:
                                 raise KeyError(address)
-                            self._set_bytes(parameter + 1, _pack_offset(offset))
+                            self._set_bytes(parameter + has_buffer, _pack_offset(offset))
             for parameter, index in self._scalars:
                 if not is_known or values[index] != self._values[index]:
                     self._set_bytes(parameter, values[index])

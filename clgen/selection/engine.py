@@ -13,6 +13,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem
 from clgen.kernels.matrix_units import uses_matrix_units
+from clgen.kernels.shared_buffers import Homes, sharing_buffers
 from clgen.kernels.space import Settings, spelled
 from clgen.runtime import Device, Executable
 from clgen.selection.keys import device_key, neighbour_key, problem_key
@@ -65,8 +66,8 @@ def first_tried(device: DeviceInfo, problem: Problem) -> Settings:
 class Selection:
     """One problem's way to its settings. With a `snapshot`, a new size of a known class needs no SQL or template."""
 
-    def __init__(self, info: DeviceInfo, problem: Problem, snapshot: Snapshot | None = None) -> None:
-        self._info, self._problem = info, problem
+    def __init__(self, info: DeviceInfo, problem: Problem, snapshot: Snapshot | None = None, homes: Homes = ()) -> None:
+        self._info, self._problem, self._homes = info, problem, homes
         self._answers = ByShapeClass(problem) if snapshot else problem
         self._stored = snapshot or database()
         self._device_key, self._key = device_key(info), neighbour_key(problem, self._answers.shape_class())
@@ -78,7 +79,8 @@ class Selection:
         return next(self._suggestions(), None) or (self._trusted_default(self._info), "default")
 
     def plan(self, settings: Settings, limits: DeviceInfo | None = None) -> Plan:
-        return sliced(self._answers.plan(settings, limits or self._info), self._problem, self._info)
+        plan = sharing_buffers(self._answers.plan(settings, limits or self._info), self._homes)
+        return sliced(plan, self._problem, self._info)
 
     def choose(self, device: Device) -> Choice:
         for settings, origin in self._suggestions():

@@ -11,6 +11,7 @@ from clgen.errors import DeviceLimitError
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem
+from clgen.kernels.shared_buffers import Homes
 from clgen.runtime import Device
 from clgen.runtime.commands import Command
 from clgen.selection import engine
@@ -47,7 +48,7 @@ class Preparer:
         self._database = engine.database()
         self._snapshot = self._database.snapshot()
 
-    def command(self, problem: Problem) -> Command:
+    def command(self, problem: Problem, homes: Homes = ()) -> Command:
         """The caller adds its places and scalars."""
         began = time.monotonic()
         if began - self._latest > QUIET_SECONDS:
@@ -55,7 +56,7 @@ class Preparer:
         if self._database is not engine.database():
             self.refresh()
         try:
-            selection = engine.Selection(self._device.info, problem, self._snapshot)
+            selection = engine.Selection(self._device.info, problem, self._snapshot, homes)
             if self._pool and self._slow_seconds >= PATIENCE_SECONDS:
                 with contextlib.suppress(DeviceLimitError):
                     return self._with_future(problem, selection, self._pool)

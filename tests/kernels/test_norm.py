@@ -45,9 +45,10 @@ def gpu_plan(problem):
         pytest.param(softmax(dense(6001, 3)), 1, id="rows of three"),
         pytest.param(softmax(dense(3, 50257), kind="log_softmax"), 2, id="vocabulary"),
         pytest.param(batch_norm(dense(64, 6, 49)), 1, id="batch 7x7"),
-        pytest.param(batch_norm(dense(7, 3, 3136)), 2, id="batch 56x56"),
+        pytest.param(batch_norm(dense(7, 3, 3136)), 1, id="few rows that the largest group holds"),
+        pytest.param(batch_norm(dense(11, 3, 3136)), 2, id="batch 56x56"),
         pytest.param(batch_norm(dense(9, 72, 196, dtype=float16, order=CHANNELS_LAST)), 3, id="channels last"),
-        pytest.param(backward_of(batch_norm(dense(7, 3, 3136))), 2, id="batch backward"),
+        pytest.param(backward_of(batch_norm(dense(11, 3, 3136))), 2, id="batch backward"),
     ],
 )
 def test_a_gpu_default_is_right_and_takes_few_launches(device, problem, launches):

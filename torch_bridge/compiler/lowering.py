@@ -1,7 +1,7 @@
 """From a segment's steps, for one set of shapes, to a command list."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from clgen.ir.layout import ceil_div
@@ -17,20 +17,28 @@ from torch_bridge.dispatch.lowering import set_lifetimes
 from torch_bridge.dispatch.outputs import writes_lie_apart
 
 _LARGEST_PIECE = 2**30
+_LAUNCH_BOUND_BYTES = 2**26  # a graph with fewer in all its temporaries waits for the driver, not for the device
 
 
-def lower(collected: Collected, steps: Sequence[Step]) -> CommandList:
+def lower(collected: Collected, steps: Sequence[Step], may_share: bool = True) -> CommandList:
     """Slots hold the inputs, then the pieces of the workspace, then the new tensors.
 
     Each input is let go of after its last use, so the backward pass frees saved tensors as it goes.
     """
-    commands = [cache.command_for(step.problem) for step in steps]
-    inputs = list(collected.inputs.values())
+    inputs, visible = list(collected.inputs.values()), collected.visible
+    shares = may_share and _is_launch_bound(steps, visible)
+
+    def homes(step: Step) -> list[Buffer | None]:
+        """None is the workspace."""
+        return [*(each.buffer if each.buffer in visible else None for each in step.accesses), None] if shares else []
+
+    commands = [cache.command_for(step.problem, homes(step)) for step in steps]
     scratch = [[Buffer(nbytes) for nbytes in command.plan.scratch_bytes] for command in commands]
     uses = [[access.buffer for access in step.accesses] + own for step, own in zip(steps, scratch, strict=True)]
-    visible = collected.visible
     hidden = [[buffer for buffer in buffers if buffer not in visible] for buffers in uses]
     pieces, arranged = workspace.arrange(hidden, min(state.device().info.max_buffer, _LARGEST_PIECE))
+    if shares and len(pieces) > 1:
+        return lower(collected, steps, may_share=False)
     places = {buffer: (len(inputs) + piece, offset) for buffer, (piece, offset) in arranged.items()}
     places |= {located.buffer: (slot, -located.offset) for slot, located in enumerate(inputs)}
 
@@ -60,6 +68,12 @@ def lower(collected: Collected, steps: Sequence[Step]) -> CommandList:
     return CommandList(
         len(inputs), buffers, commands, results, [None] * collected.draws, allows_aliasing=_overlap_test(steps, inputs)
     )
+
+
+def _is_launch_bound(steps: Sequence[Step], visible: Collection[Buffer]) -> bool:
+    """Only then is a kernel worth building again for each way in which its operands share buffers."""
+    temporaries = {access.buffer for step in steps for access in step.accesses if access.buffer not in visible}
+    return not state.device().info.is_cpu and sum(buffer.nbytes for buffer in temporaries) < _LAUNCH_BOUND_BYTES
 
 
 def _result(output: Any, places: Mapping[Buffer, tuple[int, int]], wholes: Mapping[int, int]) -> Any:

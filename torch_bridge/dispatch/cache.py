@@ -11,6 +11,7 @@ from typing import Any
 from clgen.config import config
 from clgen.ir.cache import BoundedCache
 from clgen.kernels.contract import Problem
+from clgen.kernels.shared_buffers import Homes
 from clgen.runtime.commands import Command
 from clgen.selection.preparer import Preparer
 from clgen.tuner import first_use
@@ -28,14 +29,14 @@ _recordings: dict[Path, contextlib.ExitStack] = {}  # for `config.record`
 _budgets: dict[object, float] = {}  # one for each open block, the innermost last
 
 
-def command_for(problem: Problem) -> Command:
+def command_for(problem: Problem, homes: Homes = ()) -> Command:
     """The problem's launches with the best known settings."""
     if config.record and config.record not in _recordings:
         _record_to(config.record)
     if seconds := [first_use.SECONDS if config.tune else 0, *_budgets.values()][-1]:
         first_use.tune_if_new(state.device(), problem, seconds)
         _preparer().refresh()
-    return _preparer().command(problem)
+    return _preparer().command(problem, homes)
 
 
 @functools.cache

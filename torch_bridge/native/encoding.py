@@ -21,7 +21,7 @@ from torch_bridge.native.library import front
 
 VALUE_BYTES = 16
 
-_CONSTANT, _POINTER, _SCALAR, _FAULT = range(4)
+_CONSTANT, _POINTER, _SCALAR, _FAULT, _OFFSET = range(5)
 _FIXED, _DRAW, _AS_INTEGER, _AS_FLOAT, _AS_DOUBLE = range(5)
 _NONE, _UNDEFINED, _WHOLE, _VIEW, _HOST_SCALAR, _INTEGER, _REAL, _TRUTH, _LIST, _TENSOR_LIST = range(10)
 _OF_INTEGERS, _OF_REALS, _EXACT = range(3)
@@ -93,7 +93,7 @@ class PlanEncoder:
         words: list[int] = []
         for argument in launch.arguments:
             if isinstance(argument, Pointer):
-                words += _POINTER, argument.slot, argument.itemsize
+                words += _POINTER if argument.has_buffer else _OFFSET, argument.slot, argument.itemsize
             elif isinstance(argument, Scalar):
                 words += _SCALAR, argument.index, len(argument.pack(0))
             else:

@@ -67,7 +67,7 @@ class Pool {
     }
     for (const Launch& launch : record.plan->launches) {
       for (const auto& [kind, index, size] : launch.arguments) {
-        if (kind != Argument::pointer) continue;
+        if (kind != Argument::pointer && kind != Argument::offset) continue;
         if (index >= static_cast<int64_t>(addresses.size())) return index;
         if (!record.places[index].buffer || record.places[index].offset & (size - 1)) return index;
       }

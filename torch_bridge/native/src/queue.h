@@ -31,7 +31,7 @@ struct Kernel {
 };
 
 struct Argument {
-  enum Kind : int64_t { constant, pointer, scalar, fault } kind;
+  enum Kind : int64_t { constant, pointer, scalar, fault, offset } kind;  // an offset is a pointer with no buffer
   int64_t index, size;  // a constant's start, a pointer's place or a scalar's value; and its bytes or item size
 };
 
@@ -200,10 +200,10 @@ class Queue {
     uint32_t parameter = 0;
     for (const auto& [kind, index, size] : launch.arguments) {
       Status status = 0;
-      if (kind == Argument::pointer) {
+      if (kind == Argument::pointer || kind == Argument::offset) {
         const Place& place = record.places[index];
         const uint64_t elements = place.offset / size;
-        status = kernel.set(parameter++, &place.buffer, sizeof(Handle));
+        if (kind == Argument::pointer) status = kernel.set(parameter++, &place.buffer, sizeof(Handle));
         if (!status) status = kernel.set(parameter++, &elements, sizeof elements);
       } else if (kind == Argument::fault) {
         status = kernel.set(parameter++, &setup.fault_word, sizeof(Handle));

@@ -1,0 +1,65 @@
+"""On a GPU, a small graph gives each launch a buffer only once. Any device can run those kernels."""
+
+import pytest
+import torch
+
+from clgen.ir.plan import Pointer
+from tests.bridge.compare import randn
+from tests.compiler.test_decoding import arguments, decode
+from torch_bridge.compiler import lowering, segment
+
+
+@pytest.fixture
+def pointers(monkeypatch):
+    """Of each launch in the graphs that are compiled: the slots of its buffers, and those of its bare offsets."""
+    found = []
+
+    def lower(*given):
+        commands = lowering.lower(*given)
+        for command in commands.commands:
+            for launch in command.launches:
+                own = [each for each in launch.arguments if isinstance(each, Pointer)]
+                found.append(
+                    [[command.places[it.slot][0] for it in own if it.has_buffer is has] for has in (True, False)]
+                )
+        return commands
+
+    monkeypatch.setattr(lowering, "_is_launch_bound", lambda steps, visible: True)
+    monkeypatch.setattr(segment, "lower", lower)
+    return found
+
+
+def layers(table, x):
+    """Reads one input at two places and in two dtypes, and has several temporaries alive at once."""
+    first, second = (x @ table[:8]).softmax(1), (x @ table[8:]).softmax(1)
+    return first @ second.t(), table[1:] + table.view(torch.int32)[:-1] % 3
+
+
+def check_layers():
+    compiled = torch.compile(layers)
+    for seed in range(3):  # later calls go through the native front, here at other offsets
+        table, x = randn(16 + 4 * seed, 12, seed=seed), randn(5, 8, seed=seed)
+        actual = compiled(table.to("ocl")[4 * seed :], x.to("ocl"))
+        torch.testing.assert_close(actual, layers(table[4 * seed :], x), check_device=False)
+
+
+def test_each_buffer_is_given_once(pointers):
+    check_layers()
+    assert any(offsets for _, offsets in pointers)
+    for buffers, offsets in pointers:
+        assert len(buffers) == len(set(buffers)) and set(offsets) <= set(buffers)
+
+
+def test_a_workspace_in_several_pieces_shares_nothing(pointers, monkeypatch):
+    monkeypatch.setattr(lowering, "_LARGEST_PIECE", 512)
+    check_layers()
+    assert pointers and not any(offsets for _, offsets in pointers)
+
+
+@pytest.mark.sweep
+def test_a_decoder_writes_its_cache_as_in_eager_mode(pointers):
+    own, eager = (arguments(1, torch.bfloat16, "ocl") for _ in range(2))
+    compiled = torch.compile(decode)
+    for _ in range(3):
+        torch.testing.assert_close((compiled(*own), own), (decode(*eager), eager), rtol=0, atol=0)
+    assert any(offsets for _, offsets in pointers)
