@@ -160,6 +160,8 @@ def test_the_winner_of_a_table_does_not_displace_pairs():
     assert table.shape_class() == even.shape_class()
     assert not even.borrowed(table.default(AMPERE), AMPERE)
     assert not table.borrowed(even.default(AMPERE), AMPERE)
+    assert even.borrowed(even.default(AMPERE) | {"group_size": 256}, AMPERE)
+    assert not even.borrowed(even.default(AMPERE) | {"lines": 2}, AMPERE)
 
 
 @pytest.mark.parametrize("chip", ["sm_86", pytest.param("sm_120", marks=pytest.mark.sweep)])

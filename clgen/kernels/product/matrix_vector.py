@@ -99,8 +99,10 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     if not serves(product) or (is_small and not product.prologues and not product.gate):
         return None
     plain, *others = grids(product, device)
-    grid = next((each for each in others if "arithmetic" in each.knobs and each.combinations), plain)
-    (matrix, _, count), fewest_lanes = _sides(product.for_tiles()), int(grid.knobs["depth_lanes"][0])
+    matrix, _, count = _sides(product.for_tiles())
+    # More than two vectors are limited by their own loads, which the shorter runs of single weights make cheaper.
+    grid = next((each for each in others if "arithmetic" in each.knobs and count <= 2), plain)
+    fewest_lanes = int(grid.knobs["depth_lanes"][0])
     length, access = rows * columns // count, _access(product, _LONGEST_RUN)
     unpacks = matrix in product.prologues and access.along_depth
     settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": fewest_lanes, "groups_per_unit": 0}
@@ -164,13 +166,16 @@ def _access(product: Contraction, longest_run: int) -> Access:
 def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Settings | None:
     """A winner of another shape, or of another format with as many bits, if it may take the default's place.
 
-    A run that is cut short wastes most of some formats' loads, more lanes spend their time on adding up, and a split
-    costs a launch that the winner may never have made.
+    Pairs need their lines to share the vectors' loads. A run that is cut short wastes most of some formats' loads, more
+    lanes spend their time on adding up, and a split costs a launch that the winner may never have made.
     """
     if device.is_cpu or not (usual := default(product, device)):
         return settings
     if _sides(product.for_tiles())[0] in product.prologues and (
-        (uses_matrix_units(usual) and not uses_matrix_units(settings))
+        (
+            uses_matrix_units(usual)
+            and not (uses_matrix_units(settings) and int(settings["lines"]) >= int(usual["lines"]))
+        )
         or settings["run_width"] != usual["run_width"]
         or int(settings["depth_lanes"]) > 2 * int(usual["depth_lanes"])
     ):
