@@ -1,5 +1,6 @@
 """A tuning run: starts the workers, reports progress, and ends them on time."""
 
+import atexit
 import math
 import pickle
 import threading
@@ -122,6 +123,9 @@ def _run(
         end = min(end, time.monotonic() + 5)
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join(max(end - time.monotonic(), 0.01))
+        # A process can hang for good if it ends while a thread is in numpy's OpenBLAS.
+        for thread in filter(threading.Thread.is_alive, threads):
+            atexit.register(thread.join, 5)
     if errors:
         raise errors[0]
     if len(refusals) == len(runners):
