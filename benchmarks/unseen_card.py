@@ -2,34 +2,40 @@
 
     python benchmarks/unseen_card.py results --standard 300 --own 120
 
-Gives each job's kernel time untuned, after the standard `clgen tune`, and after tuning its own recording as well.
+Gives each job's kernel time untuned, after the standard `clgen tune`, and after tuning its own recording as well. It is
+the sum over the recorded problems, each timed alone, since a whole model's trace varies with the host by a tenth.
 Recordings and databases stay in the folder, and those that are already there are not made again.
 """
 
 import argparse
 import contextlib
 import importlib
+import itertools
 import json
-import math
 import multiprocessing
 import os
-import re
 import sqlite3
+import statistics
 import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import torch
-from cases import MODELS, Setup
+import numpy as np
 
 import clgen
-from clgen.runtime import open_device
+from clgen.children.process import usable_cores
+from clgen.ir.layout import Operand, ceil_div
+from clgen.kernels.contract import Problem
+from clgen.kernels.space import spelled
+from clgen.runtime import Device, open_device
+from clgen.selection import engine
+from clgen.tuner import read_workload
 
 JOBS = ("resnet50", "diffusion_unet", "whisper_encoder", "llama_decode")
 COLUMNS = ("untuned", "standard", "own")
-CALLS = 15
+ROUNDS = 15
 UNSEEN = str(Path(__file__).with_name("unseen"))
 
 
@@ -37,55 +43,86 @@ def database_of(folder: Path, job: str, column: str) -> Path:
     return folder / f"{job if column == 'own' else column}.db"
 
 
-def prepared(job: str, database: Path) -> Any:
-    clgen.config.database_path, clgen.config.fallback, clgen.config.builders = database, "error", 2
+def record(job: str, folder: Path) -> None:
+    import torch
+    from cases import MODELS, Setup
+
+    clgen.config.database_path, clgen.config.fallback = database_of(folder, job, "untuned"), "error"
     importlib.import_module("torch_bridge")
-    torch.manual_seed(0)
     case = MODELS[job]
     run = case.prepare(Setup("ocl:0", None if case.dtype else "float32", "clgen" if "decode" in job else None))
     run.call()
     run.rewind()
-    return run
-
-
-def record(job: str, folder: Path) -> None:
-    run = prepared(job, database_of(folder, job, "untuned"))
     with torch.ocl.record_workload(folder / f"{job}.jsonl"):
         run.call()
 
 
-def kernel_times(job: str, database: Path, ready: Any, turn: Any) -> dict[str, float]:
-    """Milliseconds of a call, by problem and settings.
+class Operands:
+    """Memory for any problem. Each call gets other floats, so that no cache holds them, and indices of zero."""
 
-    A traced launch includes the driver's time to submit it, which only ever adds. So each counts with its least time.
-    """
-    calls = []
+    def __init__(self, device: Device, largest: int) -> None:
+        self._size, self._next = max(2 * largest, 2**28), 0
+        # Moderate numbers in float16, bfloat16 and float32 alike.
+        floats = np.random.default_rng(0).integers(0, 2**16, 2**20, np.uint16) & 0x81FF | 0x3C00
+        self._regions = {}
+        for kind, pattern in {"float": floats, "index": 0 * floats, "bool": 0 * floats + 0x101, "out": floats}.items():
+            self._regions[kind] = device.allocate(self._size)
+            device.write(self._regions[kind].address, np.resize(pattern, self._size // 2))
+
+    def addresses(self, problem: Problem) -> list[int]:
+        kinds = [
+            "bool" if it.dtype.kind == "bool" else "index" if it.dtype.is_integer else "float" for it in problem.inputs
+        ]
+        if self._next + extent(problem) > self._size:
+            self._next = 0
+        found = []
+        for kind, operand in zip(kinds + ["out"] * len(problem.outputs), operands_of(problem), strict=True):
+            found.append(self._regions[kind].address + self._next)
+            self._next += padded(operand)
+        return found
+
+
+def operands_of(problem: Problem) -> tuple[Operand, ...]:
+    return *problem.inputs, *problem.outputs
+
+
+def padded(operand: Operand) -> int:
+    return ceil_div(operand.span * operand.dtype.itemsize, 4096) * 4096
+
+
+def extent(problem: Problem) -> int:
+    return sum(map(padded, operands_of(problem)))
+
+
+def replay(folder: Path, share: list[tuple[str, Problem, int]], ready: Any, turn: Any) -> list[dict[str, Any]]:
+    """Each problem's settings and milliseconds in each column. Equal settings are timed once, and others in turns."""
     try:
-        run = prepared(job, database)
-        torch.ocl.synchronize()
-        for _ in range(CALLS):
-            # The processes go in rounds, so that a slow spell of the host meets every column.
-            ready.wait()
-            with turn:
-                run.rewind()
-                with open_device(0).trace() as launches:
-                    run.call()
-                calls.append(launches)
+        device, chosen = open_device(0), []
+        memory = Operands(device, max(extent(problem) for _, problem, _ in share))
+        for job, problem, _ in share:
+            choices = {}
+            for column in COLUMNS:
+                clgen.config.database_path = database_of(folder, job, column)
+                choices[column] = engine.choose(device, problem)
+            chosen.append(choices)
+            for choice in choices.values():
+                choice.executable(memory.addresses(problem), [1] * len(problem.scalars))
+        device.synchronize()
+    finally:
         ready.wait()
-    except BaseException:
-        ready.abort()
-        raise
-    times: dict[str, float] = defaultdict(float)
-    for repeats in zip(*calls, strict=True):
-        times[repeats[0].label] += min(launch.duration_us for launch in repeats) / 1e3
-    return dict(times)
-
-
-def noise(standard: dict[str, float], own: dict[str, float]) -> float:
-    """The ratio of the kernels that have the same settings in both, wherever those came from."""
-    first, second = ({re.sub(r"\[\w+:", "[", label): ms for label, ms in each.items()} for each in (standard, own))
-    same = first.keys() & second.keys()
-    return sum(map(first.__getitem__, same)) / sum(map(second.__getitem__, same)) if same else math.nan
+    rows = []
+    with turn:
+        for (job, problem, calls), choices in zip(share, chosen, strict=True):
+            settings = {column: spelled(choice.settings) for column, choice in choices.items()}
+            distinct = {settings[column]: choice.executable for column, choice in choices.items()}
+            times = defaultdict(list)
+            for name, executable in [*distinct.items()] * ROUNDS:
+                with device.trace() as launches:
+                    executable(memory.addresses(problem), [1] * len(problem.scalars))
+                times[name].append(sum(launch.duration_us for launch in launches))
+            ms = {column: calls * statistics.median(times[name]) / 1e3 for column, name in settings.items()}
+            rows.append({"job": job, "problem": problem.title(), "calls": calls, "settings": settings, "ms": ms})
+    return rows
 
 
 def tune(database: Path, seconds: float, *options: str, after: Path | None = None) -> None:
@@ -100,7 +137,7 @@ def tune(database: Path, seconds: float, *options: str, after: Path | None = Non
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--jobs", nargs="+", default=JOBS, choices=MODELS, metavar="JOB")
+    parser.add_argument("--jobs", nargs="+", default=JOBS, metavar="JOB", help="models of against_peer.py")
     parser.add_argument("--standard", type=float, default=300, metavar="SECONDS")
     parser.add_argument("--own", type=float, default=120, metavar="SECONDS", help="for each job")
     arguments = parser.parse_args()
@@ -118,17 +155,18 @@ def main() -> None:
     tune(standard := database_of(folder, "", "standard"), arguments.standard)
     for job in jobs:
         tune(database_of(folder, job, "own"), arguments.own, "--workload", str(folder / f"{job}.jsonl"), after=standard)
-    cells = [(job, column) for job in jobs for column in COLUMNS]
+    work = [(job, *recorded) for job in jobs for recorded in read_workload(folder / f"{job}.jsonl")]
+    work.sort(key=lambda each: (each[0], each[1].family))  # so that few processes build the same kernel
+    step = ceil_div(len(work), max(usable_cores() - 2, 1))
+    shares = [work[first : first + step] for first in range(0, len(work), step)]
     with context.Manager() as manager:
-        shared = manager.Barrier(len(cells)), manager.Lock()
-        results = at_once(kernel_times, [(job, database_of(folder, job, column), *shared) for job, column in cells])
-    times = {job: dict(zip(COLUMNS, results[len(COLUMNS) * at :], strict=False)) for at, job in enumerate(jobs)}
-    (folder / "times.json").write_text(json.dumps(times, indent=1))
-    print(f"{'kernel ms':20}", *(f"{column:>10}" for column in COLUMNS), "  standard over own  with equal settings")
-    for job, row in times.items():
-        totals = [sum(row[column].values()) for column in COLUMNS]
-        ratios = f"{totals[1] / totals[2]:19.2f}{noise(row['standard'], row['own']):21.2f}"
-        print(f"{job:20}", *(f"{total:10.2f}" for total in totals), ratios)
+        shared = manager.Barrier(len(shares)), manager.Lock()
+        rows = list(itertools.chain(*at_once(replay, [(folder, share, *shared) for share in shares])))
+    (folder / "times.json").write_text(json.dumps(rows, indent=1))
+    print(f"{'kernel ms':20}", *(f"{column:>10}" for column in COLUMNS), "  standard over own")
+    for job in jobs:
+        totals = [sum(row["ms"][column] for row in rows if row["job"] == job) for column in COLUMNS]
+        print(f"{job:20}", *(f"{total:10.2f}" for total in totals), f"{totals[1] / totals[2]:19.2f}")
 
 
 if __name__ == "__main__":
