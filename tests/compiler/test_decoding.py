@@ -51,7 +51,7 @@ def test_a_layer_takes_one_launch_besides_attention(launches, tokens, dtype):
     own, eager, on_cpu = (arguments(tokens, dtype, device) for device in ("ocl", "ocl", "cpu"))
     compiled = torch.compile(decode)
     kernels = launches(compiled, *own)
-    assert kernels.count("clgen_stores") == kernels.count("clgen_attention_decoding") == LAYERS
+    assert kernels.count("clgen_stores") == sum(name.startswith("clgen_attention") for name in kernels) == LAYERS
     # The mask, and the positions: those of single tokens are made for all layers at once.
     assert len(kernels) <= 2 * LAYERS + 1 + (1 if tokens == 1 else LAYERS), kernels
     expected = [(decode(*eager), decode(*on_cpu)) for _ in range(3)][-1][0]

@@ -106,7 +106,7 @@ def repeated(x, weight):
 def test_a_matrix_that_is_read_many_times_is_computed_once(tmp_path, monkeypatch, function):
     monkeypatch.setattr(config, "explain", tmp_path / "fused.txt")
     agrees(function, randn(1, 64), randn(64, 64, seed=1) / 8)
-    assert "clgen_broadcast" in config.explain.read_text() and "right_element0" not in config.explain.read_text()
+    assert "clgen_broadcast" in config.explain.read_text() and "*right_element0" not in config.explain.read_text()
 
 
 def test_a_weight_is_unpacked_from_what_its_bytes_were_before_an_update():

@@ -1,11 +1,14 @@
 import re
+import threading
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
+from clgen.children.process import Stopped
 from clgen.errors import ProblemError
 from clgen.selection.keys import device_key, problem_key
-from clgen.tuner import tune
+from clgen.tuner import session, tune
 from clgen.tuner.runner import Deadlines
 from tests.tuner.faulty import Doubling
 from tuning_db import Status, Winner
@@ -82,3 +85,20 @@ def test_bad_requests_are_refused(database):
     with pytest.raises(ProblemError, match="Local cannot be sent"):
         tune([(Local(("good",)), 1)])
     assert tune([]) == []
+
+
+def test_a_thread_that_outlasts_the_budget_is_awaited_before_the_process_ends(monkeypatch):
+    may_end, ended, at_exit = threading.Event(), [], []
+
+    def start():
+        may_end.wait(60)
+        raise Stopped
+
+    runner = SimpleNamespace(start=start, close=lambda: ended.append(True), child=SimpleNamespace(stop=lambda: None))
+    monkeypatch.setattr(session.atexit, "register", lambda *call: at_exit.append(call))
+    session._run([runner], SimpleNamespace(deadline=0, stop=lambda: None), None, lambda: None, 0)
+    assert not ended
+    may_end.set()
+    for function, *arguments in at_exit:
+        function(*arguments)
+    assert ended
