@@ -13,6 +13,7 @@ from clgen.ir.layout import ceil_div
 from clgen.ir.plan import Constant, Launch, Plan, Source
 from clgen.kernels.builder import parameter_bytes, parameter_limit
 from clgen.kernels.contract import Problem
+from clgen.kernels.signature import Signature
 from clgen.selection.cost import cost
 
 MOST_ITEMS = 2**32 - 1
@@ -20,7 +21,6 @@ SLICE_MILLISECONDS = 250
 _COST_PER_MILLISECOND = 1.25e6  # of a slow compute unit with untuned kernels: 20 GFLOP/s
 _HEAVY_LAUNCHES = 4  # in a plan with more, the work is taken to be spread over them
 _GROUPS_PER_UNIT = 4  # with fewer, a slice would take no less time
-_OPENING = re.compile(r"(__kernel void \w+\([^{]*?)\s*\) {\n")
 _POSITION = re.compile(r"\bget_(group_id|global_id|num_groups|global_size)\b(\(0\))?")
 _IN_A_SLICE = {
     "group_id": "(get_group_id(0) + slice_start)",
@@ -62,8 +62,9 @@ def _slices(launch: Launch, milliseconds: int, device: DeviceInfo) -> list[Launc
 @functools.cache
 def _taking_a_range(source: Source) -> Source | None:
     """None for a user's kernel that asks for its position in a function, or along another axis."""
-    parts = _OPENING.split(source.text)
-    if len(parts) != 3 or _POSITION.search(parts[0]) or not all(axis for _, axis in _POSITION.findall(parts[2])):
+    kernel = Signature.of(source.text)
+    if not kernel or _POSITION.search(kernel.opening) or not all(axis for _, axis in _POSITION.findall(kernel.body)):
         return None
-    body = _POSITION.sub(lambda found: _IN_A_SLICE[found[1]], parts[2])
-    return replace(source, text=f"{parts[0]}{parts[1]},\n  const uint slice_start, const uint all_groups\n) {{\n{body}")
+    body = _POSITION.sub(lambda found: _IN_A_SLICE[found[1]], kernel.body)
+    parameters = [*map("".join, kernel.parameters), "const uint slice_start", "const uint all_groups"]
+    return replace(source, text=kernel._replace(body=body).rewritten(parameters, ()))
