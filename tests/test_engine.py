@@ -14,7 +14,7 @@ from clgen.ir.targets import TARGETS
 from clgen.kernels.attention import AttentionProblem
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.gemm import GemmProblem
-from clgen.kernels.gemm.examples import dense, in_four_bits
+from clgen.kernels.gemm.examples import dense, in_four_bits, with_weight
 from clgen.kernels.norm.examples import affine_norm
 from clgen.kernels.product.tiled import Tiling
 from clgen.selection import engine
@@ -231,6 +231,13 @@ def test_a_norm_shrinks_borrowed_groups_that_would_leave_units_idle(rows, length
     assert ByShapeClass(problem).borrowed(winner, card) == winner | {"group_size": group_size}
     splitting = winner | {"algorithm": "streamed", "group_size": 64, "items_per_thread": 2, "groups_per_unit": 4}
     assert problem.borrowed(splitting, card) == (splitting if rows == 4096 else None)
+
+
+def test_a_quantised_row_refuses_a_winner_that_unpacks_its_matrix_first():
+    card, problem = TARGETS["sm_86"], with_weight(dense(float32, 1, 4096, 4096, "NT"), in_four_bits)
+    winner = dense(float32, 1, 4096, 4096, "NT").default(card) | {"factors": "unpacked"}
+    assert problem.allows(winner, card)
+    assert problem.borrowed(winner, card) is None
 
 
 def test_attention_borrows_only_from_heads_of_its_size():

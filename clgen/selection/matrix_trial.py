@@ -20,8 +20,9 @@ from clgen.ir.plan import Plan
 from clgen.kernels.attention import AttentionBackwardProblem, AttentionProblem
 from clgen.kernels.contract import Problem
 from clgen.kernels.gemm import GemmProblem
-from clgen.kernels.gemm.examples import dense, in_four_even_bits, with_weight
+from clgen.kernels.gemm.examples import dense, in_eight_bits, in_four_even_bits, with_weight
 from clgen.kernels.matrix_units import uses_matrix_units
+from clgen.kernels.product.prologue import Prologue
 from clgen.kernels.space import Settings
 from clgen.kernels.sub_groups import uses_sub_groups
 from clgen.runtime import open_device
@@ -58,14 +59,15 @@ def passes_trial(device: DeviceInfo, problem: Problem, settings: Settings) -> bo
 def cases(
     device: DeviceInfo, family: str, dtype: DType, algorithm: str, arithmetic: str
 ) -> Iterator[tuple[Problem, Plan]]:
-    """Between them they load each factor in both directions, and use every function of the unit."""
+    """Between them they use every function of the unit that such kernels call, and every direction of loading."""
     settings = {"algorithm": algorithm, **_SETTINGS.get((family, algorithm), {})}
     if family == "attention":
         each, mask = Operand.dense(dtype, (1, 1, 72, 80)), Operand.dense(dtypes.bool_, (1, 1, 72, 72))
         forward = AttentionProblem(each, each, each, each, mask, causal=True, dropout=True)
         problems: list[Problem] = [forward, AttentionBackwardProblem.of(forward)]
     elif algorithm == "matrix_vector":
-        problems = [with_weight(dense(dtype, 2, 37, 320, "NT"), in_four_even_bits)]
+        layer = dense(dtype, 2, 37, 320, "NT")
+        problems = [with_weight(layer, weight) for weight in (in_four_even_bits, _scaled_in_float16)]
         knobs = {"group_size": 64, "depth_lanes": 8, "groups_per_unit": 0, "lines": 2, "run_width": 32}
         settings |= {**knobs, "arithmetic": arithmetic}
     else:
@@ -82,6 +84,11 @@ def cases(
                 knobs["warps_down"] = 2
             settings |= {**knobs, "stages": 2, "groups_per_unit": 0}
     return ((problem, problem.plan(settings, device)) for problem in problems)
+
+
+def _scaled_in_float16(dtype: DType, outputs: int, inputs: int) -> Prologue:
+    weight = in_eight_bits(dtypes.float16, outputs, inputs)
+    return replace(weight, dtype=dtype, value=weight.value.cast(dtypes.float16).cast(dtype))
 
 
 def _in_sub_groups(device: DeviceInfo) -> Iterator[tuple[Problem, Plan]]:

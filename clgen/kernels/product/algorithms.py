@@ -6,7 +6,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Axis
 from clgen.ir.plan import Plan
 from clgen.kernels.matrix_units import uses_matrix_units
-from clgen.kernels.product import fragments, matrix, matrix_vector, packed, tiled, tiles
+from clgen.kernels.product import fragments, matrix, matrix_vector, matrix_vector_defaults, packed, tiled, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.space import Grid, Settings
 
@@ -40,7 +40,7 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
 
 def default(product: Contraction, device: DeviceInfo) -> Settings:
     """Of a few proven tiles, the one with the least time lost to padding and to idle compute units."""
-    if settings := matrix_vector.default(product, device):
+    if settings := matrix_vector_defaults.default(product, device):
         return settings
     return tiles.cheapest(candidates(product, device), product, device)
 

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.symbolic import opaque
 from clgen.kernels import matrix_units
-from clgen.kernels.product import algorithms, fragments, matrix, matrix_vector, packed, tiled, tiles
+from clgen.kernels.product import (
+    algorithms,
+    fragments,
+    matrix,
+    matrix_vector,
+    matrix_vector_defaults,
+    packed,
+    tiled,
+    tiles,
+)
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.tiles import Tile, Work
 from clgen.kernels.space import Settings
@@ -16,9 +25,9 @@ _UNTILED = ("matrix_vector", "depthwise")
 
 
 def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Settings | None:
-    """A winner that never split its own sum says nothing about a split here."""
+    """Another problem's winner, without a split that this product is too brief for."""
     if settings["algorithm"] == "matrix_vector":
-        return matrix_vector.borrowed(product, settings, device)
+        return matrix_vector_defaults.borrowed(product, settings, device)
     if settings["algorithm"] in ("packed", "depthwise"):
         return settings
     return tiles.unsplit_if_brief(settings, _tile(settings, device), product, device)

@@ -19,10 +19,9 @@ from clgen.ir.expressions.fields import Field
 from clgen.kernels import matrix_units
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
-from clgen.kernels.product.reader import Reader
+from clgen.kernels.product.reader import PIECE, Reader
 
 ARITHMETIC = {float16: "f16", bfloat16: "bf16"}
-PIECE = 8  # the weights of a line that two instructions take
 QUAD = 4  # the neighbouring lanes whose products the instruction adds up
 _BOTH = 0x10001
 _INTEGERS_FROM = {float16: 1024, bfloat16: 128}  # from here, a step of the last bit is 1

@@ -16,6 +16,7 @@ from clgen.ir.layout import ALIGNMENT, Axis, Operand, dividing_width
 from clgen.kernels.builder import KernelBuilder, Walk
 from clgen.kernels.product.prologue import Prologue
 
+PIECE = 8  # the lanes of a run that a product of a few vectors computes at once
 _LONGEST_FIXED_STRIDE = 32  # a longer one follows from the matrix's size, and is an argument
 
 Offset = tuple[str, int]  # C for the part that arguments give, and the constant part
