@@ -90,7 +90,7 @@ void copy_bytes(__local uchar *target, __global const void *source, bool wanted,
 #define clgen_ptx_copy_8(target, source, wanted) copy_bytes(target, source, wanted, 8)
 #define clgen_ptx_copy_16(target, source, wanted) copy_bytes(target, source, wanted, 16)
 #define clgen_ptx_shuffle(word, bit) read_lane(registers, 32, word, ITEM % 32 ^ bit)
-#define clgen_ptx_and_xor(word, mask, flipped) ((word) & (mask) ^ (flipped))
+#define clgen_ptx_and_xor(word, mask, flipped) (((word) & (mask)) ^ (flipped))
 
 /* Rounds to nearest even, once: a double holds the exact result, or else one too far from a tie to matter. */
 uint fma_in_pairs(int kind, uint a, uint b, uint c) {
@@ -100,7 +100,8 @@ uint fma_in_pairs(int kind, uint a, uint b, uint c) {
     const double exact = (double)widened(kind, a, at) * widened(kind, b, at) + widened(kind, c, at);
     const int exponent = max((int)(as_ulong(exact) >> 52 & 0x7FF) - 1023, 1 - bias);
     const long size = ((long)(exponent + bias - 1) << places) + (long)rint(ldexp(fabs(exact), places - exponent));
-    pair |= (isnan(exact) ? 0x7FFF : (uint)min(isinf(exact) ? LONG_MAX : size, 2L * bias + 1 << places) | (exact < 0) << 15) << 16 * at;
+    const long infinity = (2L * bias + 1) << places;
+    pair |= (isnan(exact) ? 0x7FFF : (uint)(isinf(exact) ? infinity : min(size, infinity)) | (exact < 0) << 15) << 16 * at;
   }
   return pair;
 }
