@@ -1,4 +1,4 @@
-"""The one in-order queue of a device: launches, transfers, and the pace at which the host feeds it."""
+"""The one in-order queue of a device: its launches and transfers, and those that still wait on the host."""
 
 import contextlib
 import ctypes
@@ -22,17 +22,16 @@ from clgen.runtime.driver.builder import Builder
 from clgen.runtime.driver.errors import driver_error, reports_driver_errors
 from clgen.runtime.faults import FaultWord
 from clgen.runtime.memory import OFFSET_BITS, Memory
+from clgen.runtime.pacing import Pacer
 from clgen.runtime.profiling import Listener, Marker, Timer, TracedTransfer
+from clgen.runtime.staging import LARGEST_STAGED_WRITE, StagedWrites
 
 COMMANDS_PER_FLUSH = 16  # some drivers start nothing until they are flushed
 LONGEST_BURST = 32  # of launches that gather on the host. After a wait they start short, since the device is idle
 FLUSHES_AHEAD = 64
-FLUSHES_PER_CHECKPOINT = 8  # each takes an event, which costs as much as a launch
 MOST_HELD = 4096  # a program that never waits for a result must still get its work done
 
 _OVERDUE = COMMANDS_PER_FLUSH - LONGEST_BURST  # a burst is flushed at its end, unless it is longer
-_LARGEST_STAGED_WRITE = 4 << 20  # above this, a private copy costs more than waiting does
-_STAGED_BYTES = 64 << 20
 
 # pyopencl's asks for an event each time, which costs a driver a microsecond.
 _enqueue_kernel = ctypes.PYFUNCTYPE(ctypes.c_int32)(handles.address_of("clEnqueueNDRangeKernel"))
@@ -68,13 +67,10 @@ class Queue:
         self._listeners: dict[object, Listener] = {}
         self._observers: dict[object, Observer] = {}
         self._until_flush = COMMANDS_PER_FLUSH  # threads may lose each other's updates, which only delays a flush
-        self._flushes = 0
-        self._checkpoints: deque[cl.Event] = deque()
+        # They share the lock: a finaliser may launch within either, and two locks could be taken in either order.
+        self._pacer, self._staged = Pacer(handle, self._lock, FLUSHES_AHEAD), StagedWrites(handle, self._lock)
         self._last_marker: cl.Event | None = None
         self._finish_returns_early = quirks.finish_returns_early(self.handle.device)
-        # The event of a write owns the host's copy, and waits when it is dropped: keep it until it is complete.
-        self._staged: deque[tuple[cl.Event, int]] = deque()
-        self._staged_bytes = 0
         memory.reclaimers.append(self.settle)
 
     def launch(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> None:
@@ -184,8 +180,8 @@ class Queue:
         self.flags.has_new_work = False
         self.handle.finish()
         with self._lock:
-            self._checkpoints.clear()
-            self._drop_staged()
+            self._pacer.reset()
+            self._staged.drop_complete()
 
     @reports_driver_errors
     def check_faults(self) -> None:
@@ -327,19 +323,8 @@ class Queue:
 
     @reports_driver_errors
     def _flush(self) -> None:
-        """Submits the commands so far, and waits if the device is far behind."""
-        self._until_flush, self._flushes = COMMANDS_PER_FLUSH, self._flushes + 1
-        if self._flushes % FLUSHES_PER_CHECKPOINT != 1:
-            self.handle.flush()
-            return
-        event = cl.enqueue_marker(self.handle)
-        self.handle.flush()
-        with self._lock:
-            self._checkpoints.append(event)
-            is_ahead = len(self._checkpoints) * FLUSHES_PER_CHECKPOINT > FLUSHES_AHEAD
-            oldest = self._checkpoints.popleft() if is_ahead else None
-        if oldest is not None:
-            oldest.wait()
+        self._until_flush = COMMANDS_PER_FLUSH
+        self._pacer.flush()
 
     @reports_driver_errors
     def _transfer(self, direction: str, nbytes: int, move: Callable[..., None], *arguments: Any) -> None:
@@ -354,14 +339,10 @@ class Queue:
         self._tell([TracedTransfer(direction, nbytes, began, time.perf_counter_ns() / 1000 - began)])
 
     def _write(self, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
-        if data.nbytes > _LARGEST_STAGED_WRITE:
+        if data.nbytes > LARGEST_STAGED_WRITE:
             _cl._enqueue_write_buffer(self.handle, buffer, data, offset, None, True)
             return
-        event = _cl._enqueue_write_buffer(self.handle, buffer, data.copy(), offset, None, False)
-        with self._lock:
-            self._drop_staged()
-            self._staged_bytes += data.nbytes
-            self._staged.append((event, data.nbytes))
+        self._staged.write(buffer, offset, data)
         self._count()
 
     def _read(self, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
@@ -371,17 +352,6 @@ class Queue:
     def _copy(self, *arguments: Any) -> None:
         _cl._enqueue_copy_buffer(self.handle, *arguments)
         self._count()
-
-    def _drop_staged(self) -> None:
-        while self._staged:
-            event, nbytes = self._staged[0]
-            running = event.command_execution_status > cl.command_execution_status.COMPLETE
-            if running and self._staged_bytes <= _STAGED_BYTES:
-                return
-            self._staged_bytes -= nbytes
-            self._staged.popleft()
-            if running:
-                event.wait()  # unlike the wait in its destructor, this lets other threads run
 
     def _tell(self, done: Sequence[Any]) -> None:
         for listener in list(self._listeners.values()):
