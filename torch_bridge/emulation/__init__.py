@@ -6,7 +6,7 @@ import torch
 
 from clgen.config import config
 from torch_bridge.device import aliases
-from torch_bridge.emulation import arguments, extensions, namespace, tensors
+from torch_bridge.emulation import arguments, extensions, legacy_types, namespace, tensors
 
 
 def emulate_cuda() -> None:
@@ -19,7 +19,7 @@ def emulate_cuda() -> None:
     config.follow_cuda_visible_devices()
     aliases.is_emulating_cuda = config.emulate_cuda = True
     os.environ["CLGEN_EMULATE_CUDA"] = "1"
-    for part in (extensions, namespace, arguments, tensors):
+    for part in (extensions, namespace, arguments, tensors, legacy_types):
         part.install()
     if torch.distributed.is_available():
         from torch_bridge.emulation import collectives
