@@ -7,9 +7,8 @@ from collections.abc import Callable
 
 import torch
 
-from clgen.ir import dtypes
 from torch_bridge import ocl
-from torch_bridge.device import generators, state
+from torch_bridge.device import generators, state, tensors
 from torch_bridge.native import host
 
 
@@ -26,7 +25,7 @@ def _restore_device(index: int) -> None:
 
 def _capability(index: int) -> dict[str, set[torch.dtype]]:
     missing = set() if state.describe(index).has_float64 else {torch.float64, torch.complex128}
-    return {"supported_dtypes": {getattr(torch, dtype.name) for dtype in dtypes.ALL + dtypes.FLOAT8S} - missing}
+    return {"supported_dtypes": set(tensors.DTYPES) - missing}
 
 
 # The private functions behind the public ones, so that names which were imported earlier work too.

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from torch_bridge.compat import library
+from torch_bridge.compat import library, private
 
 
 @functools.cache
@@ -20,9 +20,9 @@ def install(current_device: Callable[[], torch.device]) -> None:
         is_bare = isinstance(value, torch.device) and value.index is None and value.type == current_device().type
         return current_device() if is_bare else value
 
-    def convert(op: OpOverload, /, *args: Any, **kwargs: Any) -> torch.Tensor:
+    def convert(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
         kwargs = {name: with_index(value) for name, value in kwargs.items()}
-        return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *map(with_index, args), **kwargs)
+        return private.call_composite(op, *map(with_index, args), **kwargs)
 
     for op in (torch.ops.aten.to.device, torch.ops.aten.to.dtype_layout):
         for key in ("CPU", "AutogradCPU", "PrivateUse1", "AutogradPrivateUse1"):

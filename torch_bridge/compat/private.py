@@ -59,9 +59,9 @@ def call_composite(operator: OpOverload, *arguments: Any, **keywords: Any) -> An
 
 def reaches_devices(operator: OpOverload) -> bool:
     """Whether the dispatcher knows the overload, and does not take it apart above autograd."""
-    name, has_kernel = operator.name(), _C._dispatch_has_kernel_for_dispatch_key
+    name = operator.name()
     return _C._dispatch_has_kernel(name) and (
-        has_kernel(name, "CPU") or not has_kernel(name, "CompositeImplicitAutograd")
+        has_kernel_for(name, "CPU") or not has_kernel_for(name, "CompositeImplicitAutograd")
     )
 
 

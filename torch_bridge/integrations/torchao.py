@@ -7,7 +7,7 @@ weight-only forms are written in torch's operators, and need nothing.
 import functools
 import importlib.util
 from collections.abc import Callable, Sequence
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from torch import Tensor
 from clgen.ir import dtypes
 from torch_bridge.device import state
 from torch_bridge.dispatch import Planner, planned, registry
-from torch_bridge.integrations.disguise import Disguised
+from torch_bridge.integrations.disguise import Disguised, with_globals
 from torch_bridge.operators import precision
 from torch_bridge.operators.quantized_products import check_float, grouped_nibbles, linear
 
@@ -72,10 +72,7 @@ def _plain(
 def _as_on_ampere(function: Any) -> Callable[..., Any]:
     """A copy that passes its own test of CUDA's compute capability, which is all that it wants of CUDA."""
     seen = Disguised(torch, cuda=Disguised(torch.cuda, get_device_capability=lambda device=None: (8, 0)))
-    names = function.__globals__ | {"torch": seen}
-    copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, function.__closure__)
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy
+    return with_globals(function, torch=seen)
 
 
 def _quantize_with(tensor_class: Any, ours: Callable[..., Any]) -> None:

@@ -18,7 +18,6 @@ from torch_bridge.operators.reductions.planning import reduce
 
 _BLOCK = 256
 _PIECE = 2**22  # elements whose 8-bit states are in float32 at one time
-_NUMBERS = ("beta1", "beta2", "beta3", "alpha", "eps", "weight_decay", "step", "lr", "gradient_scale")
 
 
 class _Options(NamedTuple):
@@ -31,6 +30,9 @@ class _Options(NamedTuple):
     step: Scalar
     lr: Scalar
     gradient_scale: Scalar
+
+
+_NUMBERS = tuple(_Options.__annotations__)
 
 
 class _Step:
