@@ -11,6 +11,7 @@ from torch.autograd.profiler_util import FunctionEvent
 from clgen.runtime import TracedTransfer
 from torch_bridge.device import state
 from torch_bridge.profiling.collecting import Notes
+from torch_bridge.profiling.files import process_event, span_event
 
 _DEVICE_PROCESS = 0  # in a trace, whose other processes have the system's numbers
 
@@ -60,22 +61,12 @@ def with_device_events(events: list[Any], notes: Notes) -> list[Any]:
 def add_device_track(path: str, notes: Notes) -> None:
     with open(path, encoding="utf-8") as file:
         trace = json.load(file)
-    events = [{"ph": "M", "name": "process_name", "pid": _DEVICE_PROCESS, "args": {"name": str(state.torch_device())}}]
+    events = [process_event(_DEVICE_PROCESS, str(state.torch_device()))]
     for event in trace["traceEvents"]:
         if event.get("name") not in notes.left:
             events.append(event)
             continue
         for name, start, duration in _runs(notes, event["name"], event["ts"]):
-            events.append(
-                {
-                    "ph": "X",
-                    "cat": "kernel",
-                    "name": name,
-                    "pid": _DEVICE_PROCESS,
-                    "tid": 0,
-                    "ts": start,
-                    "dur": duration,
-                }
-            )
+            events.append(span_event(name, _DEVICE_PROCESS, 0, start, duration) | {"cat": "kernel"})
     with open(path, "w", encoding="utf-8") as file:
         json.dump(trace | {"traceEvents": events}, file)
