@@ -1,7 +1,7 @@
 """Keeps DistributedDataParallel's record of which parameters were used on the host.
 
 With `find_unused_parameters` or `static_graph`, its reducer keeps that record on the device and fills it through
-pinned memory, which only C++ can supply. On the host it needs none, and Gloo would take it there anyway.
+pinned memory, which the Python front lacks. On the host it needs none, and Gloo would take it there anyway.
 """
 
 import functools

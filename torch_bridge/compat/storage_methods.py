@@ -1,6 +1,6 @@
 """The methods of `UntypedStorage` that would use the device's C++ allocator, or read its addresses as host memory.
 
-There is no such allocator, so they crash, and with them `deepcopy`, `pickle` and `torch.load`.
+The Python front has no such allocator, so they would crash, and with them `deepcopy`, `pickle` and `torch.load`.
 """
 
 import functools

@@ -1,6 +1,6 @@
 """`torch.Stream` and `torch.Event` give those of `torch.ocl` when they are meant for the device.
 
-torch's own ask the guard, which Python cannot teach about a queue: they never wait, and call all work done.
+torch's own ask the guard. The Python front's knows no queue, so they would never wait, and call all work done.
 """
 
 from typing import Any
