@@ -37,6 +37,11 @@ def untraceable(device):
     return lambda score, b, h, q, k: score * table[h].sum(), None
 
 
+def numbers_on_the_host(device):
+    factors = torch.tensor([0.5, 2.0])
+    return lambda score, b, h, q, k: score * factors[1], None
+
+
 def definition(query, key, value, score, mask):
     key, value = (each.repeat_interleave(HEADS // each.size(1), 1) for each in (key, value))
     scores = query @ key.mT / query.size(3) ** 0.5
@@ -77,6 +82,11 @@ def is_fused(kernels):
 
 def test_compiled_functions_are_expressions_inside_the_attention_kernels():
     assert is_fused(check(alibi, torch.compile(flex_attention, fullgraph=True), shared=2))
+
+
+@pytest.mark.sweep
+def test_a_function_may_read_a_number_from_a_tensor_on_the_host():
+    check(numbers_on_the_host, flex_attention)
 
 
 @pytest.mark.sweep

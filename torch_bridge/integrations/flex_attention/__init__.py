@@ -94,6 +94,8 @@ def _fused_arguments(
     tensors, captured = (query, key, value), (*of_score, *of_mask)
     if query.dtype not in _DTYPES or any(each.dtype != query.dtype or not each.numel() for each in tensors):
         return None
+    if any(isinstance(it, Tensor) and not _is_table(it) and it.numel() != 1 for it in captured):
+        return None  # neither a table on the device nor a number
     kinds = tuple((it.dtype, it.shape) if _is_table(it) else _by_value(it) for it in captured)
     traced = _trace(functions, torch.promote_types(query.dtype, torch.float32), kinds, len(of_score))
     if traced is None or len(key) not in (1, len(query)):
