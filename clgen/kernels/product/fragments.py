@@ -8,7 +8,7 @@ from clgen.ir.plan import Plan
 from clgen.kernels import matrix_units
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.matrix_units import CHUNK_BYTES, N, Unit
-from clgen.kernels.product import matrix, tiles
+from clgen.kernels.product import launching, matrix, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.matrix_loader import SLAB, MatrixLoader
 from clgen.kernels.space import Grid, Settings
@@ -181,4 +181,4 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "preamble": unit.functions(tiling.arithmetic, product.dtype) + "\nKERNEL_ATTRIBUTES",
         }
 
-    return tiles.plan("fragment_product", product, tile, matrix.longest_run(product), device, context_of)
+    return launching.plan("fragment_product", product, tile, matrix.longest_run(product), device, context_of)

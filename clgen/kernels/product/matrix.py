@@ -12,7 +12,7 @@ from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.product import tiles
+from clgen.kernels.product import launching, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access
 from clgen.kernels.product.matrix_loader import LINE_BYTES, SLAB, MatrixLoader
@@ -158,4 +158,4 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
         fixed = {"unroll": "#pragma unroll", "preamble": rendering.render("fragments/place.mako")}
         return {"teams": teams, "loaders": loaders, "unit_name": device.matrix_unit, **fixed}
 
-    return tiles.plan("matrix_product", product, tile, longest_run(product), device, context_of)
+    return launching.plan("matrix_product", product, tile, longest_run(product), device, context_of)

@@ -10,7 +10,7 @@ from clgen.ir.plan import Plan
 from clgen.kernels import sub_groups
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.matrix_units import uses_matrix_units
-from clgen.kernels.product import pairs, results, tiles
+from clgen.kernels.product import launching, pairs, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
 from clgen.kernels.product.loader import Access
@@ -160,8 +160,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "side": "row" if matrix == product.row_factor else "column",
             "depth_lanes": int(settings["depth_lanes"]),
             "in_flight": _in_flight(product, settings, device),
-            "multiply_add": results.multiply_add,
             **(paired.context(device) if paired else sub_groups.context(settings, device, [product.accumulator])),
         }
 
-    return tiles.plan("matrix_vector", product, _tile(product, settings, device), 1, device, context_of)
+    return launching.plan("matrix_vector", product, _tile(product, settings, device), 1, device, context_of)

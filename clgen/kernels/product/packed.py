@@ -11,7 +11,7 @@ from clgen.ir.layout import ceil_div
 from clgen.ir.plan import Plan
 from clgen.ir.symbolic import opaque
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.product import results, tiled, tiles
+from clgen.kernels.product import launching, results, tiled, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.packer import Packer
 from clgen.kernels.sizing import register_floats
@@ -139,4 +139,4 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             ),
         }
 
-    return tiles.plan("packed_product", product, tile, blocking.vector_width, device, context_of)
+    return launching.plan("packed_product", product, tile, blocking.vector_width, device, context_of)

@@ -6,7 +6,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ALIGNMENT
 from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.product import results, tiles
+from clgen.kernels.product import launching, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access
 from clgen.kernels.product.segments import Segmented
@@ -76,8 +76,7 @@ def plan(product: Segmented, settings: Settings, device: DeviceInfo) -> Plan:
             "sum_width": access.width if device.is_cpu else outer_width,
             "depth_lanes": depth_lanes,
             "in_flight": _LOADS_IN_FLIGHT,
-            "multiply_add": results.multiply_add,
         }
 
     tile = tiles.Tile(*sides, group_size, int(settings["groups_per_unit"]))
-    return tiles.plan(ALGORITHM, product, tile, 1, device, context_of)
+    return launching.plan(ALGORITHM, product, tile, 1, device, context_of)

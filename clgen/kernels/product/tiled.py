@@ -9,7 +9,7 @@ from clgen.ir.dtypes import DType
 from clgen.ir.layout import ALIGNMENT
 from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.product import results, tiles
+from clgen.kernels.product import launching, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access, Loader
 from clgen.kernels.sizing import WARP
@@ -179,7 +179,6 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "patch_rows": tiling.group_rows if is_one_patch else WARP // tiling.patch_columns,
             # Registers cannot be indexed, so a GPU needs every loop unrolled. On a CPU that only slows the build.
             "unroll": "" if device.is_cpu else "#pragma unroll",
-            "multiply_add": results.multiply_add,
         }
 
-    return tiles.plan("tiled_product", product, tiling.tile, tiling.vector_width, device, context_of)
+    return launching.plan("tiled_product", product, tiling.tile, tiling.vector_width, device, context_of)
