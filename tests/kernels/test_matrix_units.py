@@ -14,7 +14,7 @@ from clgen.kernels.contract import Sample
 from clgen.kernels.conv import Geometry
 from clgen.kernels.conv.catalog import dense
 from clgen.kernels.gemm import GemmProblem
-from clgen.kernels.product import matrix
+from clgen.kernels.product import matrix, on_units
 from clgen.kernels.space import Space
 from clgen.runtime import ptx
 from clgen.selection.trial import Trial
@@ -89,7 +89,7 @@ def test_split_products_treat_special_values_as_float32_does(device, info):
     np.testing.assert_allclose(multiply(device, info, left, right, SMALLEST), expected, rtol=2**-21, atol=2**-126)
 
 
-@pytest.mark.parametrize("depth", [matrix.SHORTEST_SPLIT_DEPTH, 2048])
+@pytest.mark.parametrize("depth", [on_units.SHORTEST_SPLIT_DEPTH, 2048])
 @pytest.mark.parametrize(("spread", "scale"), [(0, 1), (12, 1), (0, 2.0**-124)], ids=["normal", "spread", "tiny"])
 def test_split_products_are_as_accurate_as_one_chain_of_float32_sums(device, info, depth, spread, scale):
     generator = np.random.default_rng(depth)

@@ -14,7 +14,7 @@ from clgen.kernels.contract import Sample
 from clgen.kernels.gemm import GatedProblem, SideBySideProblem
 from clgen.kernels.gemm.examples import dense, in_eight_bits, in_four_bits, in_four_even_bits, normed, with_weight
 from clgen.kernels.matrix_units import uses_matrix_units
-from clgen.kernels.product.pairs import ARITHMETIC
+from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
 from clgen.kernels.product.prologue import Prologue
 from clgen.kernels.space import Space
 from clgen.selection import matrix_trial
@@ -141,7 +141,7 @@ def test_an_infinite_scale_stays_in_its_row_and_keeps_its_sign(device, chip):
 @pytest.mark.parametrize("dtype", [bfloat16, pytest.param(float16, marks=pytest.mark.sweep)])
 def test_the_trial_of_a_device_passes_and_uses_both_arithmetics(device, chip, dtype):
     chip = chip_with_pairs(device, chip)
-    cases = list(matrix_trial.cases(chip.info, "gemm", dtype, "matrix_vector", ARITHMETIC[dtype]))
+    cases = list(matrix_trial.cases(chip.info, "gemm", dtype, "matrix_vector", FLOAT_ARITHMETICS[dtype]))
     assert "clgen_ptx_fma_f16(" in cases[-1][1].launches[0].source.text.partition("__kernel")[2]
     for problem, plan in cases:
         plan = plan if chip.name == "own" else with_stand_ins(plan, chip.name, in_turns=True)

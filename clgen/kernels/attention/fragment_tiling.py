@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ceil_div
 from clgen.kernels import matrix_units
@@ -19,9 +18,9 @@ from clgen.kernels.attention.problem import Attention
 from clgen.kernels.matrix_units import CHUNK_BYTES, N, Unit
 from clgen.kernels.product import matrix
 from clgen.kernels.product.matrix_loader import LINE_BYTES, SLAB
+from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
 from clgen.kernels.space import Grid, Settings
 
-_ARITHMETICS = {dtypes.float16: "f16", dtypes.bfloat16: "bf16"}
 _KNOBS = ("warps", "fragments_down", "tile_columns")
 _SIZES = {"query": "head_size", "key": "head_size", "value": "value_size", "gradient": "value_size"}
 _WIDEST_HEAD = 1024
@@ -73,7 +72,7 @@ class Form(NamedTuple):
     def of(cls, problem: Attention) -> "Form":
         fragments = (int(ceil_div(operand.shape[3], N)) for operand in (problem.query, problem.value))
         masked = bool(problem.mask or problem.expressions)
-        return cls(_ARITHMETICS[problem.query.dtype], next(fragments), next(fragments), masked, problem.dropout)
+        return cls(FLOAT_ARITHMETICS[problem.query.dtype], next(fragments), next(fragments), masked, problem.dropout)
 
 
 @dataclass(frozen=True)
@@ -220,7 +219,7 @@ def is_packed(problem: Attention) -> bool:
 
 def grids(problem: Attention, device: DeviceInfo) -> list[Grid]:
     unit = matrix_units.unit_of(device)
-    if not (unit and unit.chains and _ARITHMETICS.get(problem.query.dtype) in unit.rates):
+    if not (unit and unit.chains and FLOAT_ARITHMETICS.get(problem.query.dtype) in unit.rates):
         return []
     if problem.query.shape[3] > _WIDEST_HEAD or problem.value.shape[3] > _WIDEST_HEAD:
         return []

@@ -8,16 +8,14 @@ from clgen.ir.plan import Plan
 from clgen.kernels import matrix_units
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.matrix_units import CHUNK_BYTES, N, Unit
-from clgen.kernels.product import launching, matrix, tiles
+from clgen.kernels.product import launching, matrix, on_units, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.matrix_loader import SLAB, MatrixLoader
 from clgen.kernels.space import Grid, Settings
 
-_ITEM_BYTES = {"i8": 1, "f16": 2, "bf16": 2, "tf32": 4, "split": 4}
 _LONGEST_INT8_DEPTH = 2**17 - 1  # for which a sum fits the units' 32 bits
-_GATHERED_GAIN = (
-    0.5  # the share of its gain on the portable product that a unit keeps if a factor cannot be read in vectors
-)
+# The share of its gain on the portable product that a unit keeps if a factor cannot be read in vectors.
+_GATHERED_GAIN = 0.5
 
 
 class _Favourite(NamedTuple):
@@ -90,7 +88,7 @@ class Tiling:
         return tiles.Tile(
             self.warps_down * self.warp_rows,
             self.warps_across * self.warp_columns,
-            self.step_bytes // _ITEM_BYTES[self.arithmetic],
+            self.step_bytes // on_units.ITEM_BYTES[self.arithmetic],
             self.unit.lanes * self.warps_down * self.warps_across,
             self.groups_per_unit,
             self.unit.rates[self.arithmetic],
@@ -106,7 +104,7 @@ class Tiling:
 
     @property
     def row_pitch(self) -> int:
-        return self.tile.columns + matrix.ROW_PADDING
+        return self.tile.columns + on_units.ROW_PADDING
 
     @property
     def local_bytes(self) -> int:
@@ -125,7 +123,7 @@ class Tiling:
 
 
 def _unit_and_arithmetic(product: Contraction, device: DeviceInfo) -> tuple[Unit, str] | None:
-    unit, name = matrix_units.unit_of(device), matrix.arithmetic(product, device)
+    unit, name = matrix_units.unit_of(device), on_units.arithmetic(product, device)
     if not unit or not name or name not in unit.rates or (name == "i8" and product.sizes[3] > _LONGEST_INT8_DEPTH):
         return None
     return unit, name
@@ -154,9 +152,9 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate
     if not (found := _unit_and_arithmetic(product, device)) or matrix.grids(product, device):
         return []
     unit, name = found
-    is_streamed = matrix.is_streamed(product)
+    is_streamed = on_units.is_streamed(product)
     rate, chosen = unit.rates[name], []
-    if not is_streamed and _ITEM_BYTES[name] < 4:
+    if not is_streamed and on_units.ITEM_BYTES[name] < 4:
         rate = 1 + (rate - 1) * _GATHERED_GAIN
     for favourite in _FAVOURITES[unit.template]:
         for stages in (3, 2) if unit.copies_async else (2,):
@@ -181,4 +179,4 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "preamble": unit.functions(tiling.arithmetic, product.dtype) + "\nKERNEL_ATTRIBUTES",
         }
 
-    return launching.plan("fragment_product", product, tile, matrix.longest_run(product), device, context_of)
+    return launching.plan("fragment_product", product, tile, on_units.longest_run(product), device, context_of)

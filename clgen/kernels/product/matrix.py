@@ -8,48 +8,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from clgen import rendering
-from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.product import launching, tiles
+from clgen.kernels.product import launching, on_units, tiles
 from clgen.kernels.product.contraction import Contraction
-from clgen.kernels.product.loader import Access
 from clgen.kernels.product.matrix_loader import LINE_BYTES, SLAB, MatrixLoader
 from clgen.kernels.space import Grid, Settings
 
 TEAM_SIZE = 128
-# Splitting adds a fixed error, which only from this depth on is below that of the plain kernel's many roundings.
-SHORTEST_SPLIT_DEPTH = 128
 _PEAKS = {"split": 2, "tf32": 4, "bf16": 10, "f16": 10}
 LOCAL_BYTES = 226 * 1024
-ROW_PADDING = 8  # floats after each row of sums in local memory, which spreads a team's stores over the banks
-
-
-def arithmetic(product: Contraction, device: DeviceInfo) -> str | None:
-    """What the units multiply: "i8", "bf16", "f16", "tf32", or "split": a float32 as the sum of two tf32 parts."""
-    dtype = product.dtype
-    if dtype is not dtypes.float32:
-        return {dtypes.int8: "i8", dtypes.bfloat16: "bf16", dtypes.float16: "f16"}.get(dtype)
-    if product.prologues:  # a split sum that is not finite is computed again, from factors in memory
-        return None
-    if product.precision == "tf32":
-        return "tf32"
-    return "split" if device.splits_float32 and product.sizes[3] >= SHORTEST_SPLIT_DEPTH else None
-
-
-def is_streamed(product: Contraction) -> bool:
-    """Whether both factors can be read in vectors."""
-    return all(Access.of(product.for_tiles(), factor, 8).width > 1 for factor in ("left", "right"))
-
-
-def longest_run(product: Contraction) -> int:
-    """Of the results in one store."""
-    return 4 if product.operands["output"].dtype.itemsize > 2 else 8
 
 
 def _on_warpgroups(product: Contraction, device: DeviceInfo) -> str | None:
-    name = arithmetic(product, device)
+    name = on_units.arithmetic(product, device)
     return name if device.matrix_unit in ("hopper", "emulated") and name in _PEAKS else None
 
 
@@ -82,7 +55,7 @@ class Teams:
         return tiles.Tile(
             SLAB * self.teams_down,
             self.team_columns * self.teams_across,
-            LINE_BYTES // (2 if self.arithmetic.endswith("16") else 4),
+            LINE_BYTES // on_units.ITEM_BYTES[self.arithmetic],
             TEAM_SIZE * self.teams_down * self.teams_across,
             self.groups_per_unit,
             _PEAKS[self.arithmetic],
@@ -99,7 +72,7 @@ class Teams:
 
     @property
     def row_pitch(self) -> int:
-        return self.tile.columns + ROW_PADDING
+        return self.tile.columns + on_units.ROW_PADDING
 
     @property
     def local_bytes(self) -> int:
@@ -135,7 +108,7 @@ def candidates(product: Contraction, device: DeviceInfo) -> list[tiles.Candidate
         return []
     if name == "split":
         rates = {(2, 1, 128, 2, 1): 2.1, (1, 1, 128, 2, 2): 1.4, (2, 1, 64, 2, 2): 1.45, (1, 1, 64, 2, 3): 1.2}
-    elif name.endswith("16") and is_streamed(product):
+    elif name.endswith("16") and on_units.is_streamed(product):
         rates = {
             (2, 1, 256, 4, 1): 16.0,
             (2, 1, 192, 4, 1): 14.0,
@@ -158,4 +131,4 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
         fixed = {"unroll": "#pragma unroll", "preamble": rendering.render("fragments/place.mako")}
         return {"teams": teams, "loaders": loaders, "unit_name": device.matrix_unit, **fixed}
 
-    return launching.plan("matrix_product", product, tile, longest_run(product), device, context_of)
+    return launching.plan("matrix_product", product, tile, on_units.longest_run(product), device, context_of)

@@ -14,6 +14,7 @@ from clgen.kernels.product import launching, pairs, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
 from clgen.kernels.product.loader import Access
+from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
 from clgen.kernels.product.reader import PIECE, RunWalk, run_width, stride_of
 from clgen.kernels.space import Grid, Settings, powers_of_two
 
@@ -65,7 +66,7 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     grids = sub_groups.with_variants([Grid(knobs, fits)], device, "matrix_vector")
     if widths := _paired_widths(product, device):
         knobs = knobs | {
-            "arithmetic": (pairs.ARITHMETIC[product.dtype],),
+            "arithmetic": (FLOAT_ARITHMETICS[product.dtype],),
             "group_size": powers_of_two(32, min(device.max_group_size, 512)),
             "depth_lanes": powers_of_two(pairs.QUAD, 256),
             "lines": (2, 4, 8),

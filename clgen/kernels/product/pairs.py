@@ -19,9 +19,9 @@ from clgen.ir.expressions.fields import Field
 from clgen.kernels import matrix_units
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
+from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
 from clgen.kernels.product.reader import PIECE, Reader
 
-ARITHMETIC = {float16: "f16", bfloat16: "bf16"}
 QUAD = 4  # the neighbouring lanes whose products the instruction adds up
 _BOTH = 0x10001
 _INTEGERS_FROM = {float16: 1024, bfloat16: 128}  # from here, a step of the last bit is 1
@@ -33,7 +33,7 @@ class _Unpaired(Exception):
 
 def are_multiplied_by(device: DeviceInfo, dtype: DType) -> bool:
     unit = matrix_units.unit_of(device)
-    return bool(unit and unit.has_pairs and dtype in ARITHMETIC)
+    return bool(unit and unit.has_pairs and dtype in FLOAT_ARITHMETICS)
 
 
 def arranged(product: Contraction, matrix: str, width: int, device: DeviceInfo) -> Contraction | None:
@@ -87,8 +87,8 @@ class Pairs:
 
     def context(self, device: DeviceInfo) -> dict[str, Any]:
         unit = matrix_units.UNITS[device.matrix_unit]
-        own = rendering.render("product/pairs.mako", arithmetics=ARITHMETIC.values())
-        return {"sub_group": unit.lanes, "preamble": unit.functions(ARITHMETIC[self.dtype], self.dtype) + own}
+        own = rendering.render("product/pairs.mako", arithmetics=FLOAT_ARITHMETICS.values())
+        return {"sub_group": unit.lanes, "preamble": unit.functions(FLOAT_ARITHMETICS[self.dtype], self.dtype) + own}
 
     def compute(self, target: str, index: str, start: int) -> str:
         """Fills the array `target` with the pairs of the piece that begins at lane `start`."""
@@ -118,7 +118,7 @@ class _Spelling:
             return _joined(value, value, dtype) if dtype is bfloat16 else f"({_BOTH}U * {dtype.encode(value)})"
         if field := Field.converted_by(node):
             return self._field(field, dtype)
-        if node.operator == "cast" and node.value in ARITHMETIC and node.operands[0].dtype is dtypes.float32:
+        if node.operator == "cast" and node.value in FLOAT_ARITHMETICS and node.operands[0].dtype is dtypes.float32:
             inner = self.rounded(node.operands[0], node.value)
             if node.value is dtype:
                 return inner
@@ -189,7 +189,7 @@ def _joined(low: str, high: str, dtype: DType) -> str:
 
 
 def _fma(dtype: DType, *operands: str) -> str:
-    return f"clgen_ptx_fma_{ARITHMETIC[dtype]}({', '.join(operands)})"
+    return f"clgen_ptx_fma_{FLOAT_ARITHMETICS[dtype]}({', '.join(operands)})"
 
 
 def _twice(value: float, dtype: DType) -> str:
