@@ -10,10 +10,11 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.expressions import Expression
 from clgen.ir.layout import Array, Axis, Operand, axes_of
 from clgen.ir.plan import Launch, Plan
+from clgen.kernels.axes import refined
 from clgen.kernels.composition import moved
 from clgen.kernels.contract import Problem, ShapeClass
 from clgen.kernels.product import algorithms, estimates, matrix_vector, tiled
-from clgen.kernels.product.contraction import Contraction, epilogue_or_sum, name_operands, operands_of, refined
+from clgen.kernels.product.contraction import Contraction, epilogue_or_sum, name_operands, operands_of
 from clgen.kernels.product.loader import Access
 from clgen.kernels.product.problem import ProductProblem
 from clgen.kernels.product.prologue import Prologue

@@ -12,7 +12,8 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType, int32
 from clgen.ir.expressions import Expression, accumulated
 from clgen.ir.expressions.nodes import scalar_dtypes
-from clgen.ir.layout import Axis, Operand, count, dense_strides, dividing_width, merge_axes
+from clgen.ir.layout import Axis, Operand, count, dividing_width
+from clgen.kernels.axes import as_seen_by
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product.prologue import Prologue
 from clgen.kernels.product.reader import declare_operands
@@ -27,9 +28,8 @@ class Window:
 
 @dataclass(frozen=True)
 class Contraction:
-    operands: Mapping[
-        str, Operand
-    ]  # in slot order: those of "left" and "right", the epilogue's "element0"..., "output"
+    # In slot order: those of "left" and "right", the epilogue's "element0"..., "output".
+    operands: Mapping[str, Operand]
     batch: Sequence[Axis]
     rows: Sequence[Axis]
     columns: Sequence[Axis]
@@ -165,21 +165,6 @@ class Contraction:
             slot = sum(name.startswith("left") for name in self.operands)
             scalar += len(self.prologues["left"].scalars) if "left" in self.prologues else 0
         declare_operands(kernel, factor, self.prologues[factor], slot, scalar)
-
-
-def refined(parts: Sequence[Axis], whole: Axis) -> list[Axis]:
-    """The parts of one dimension, along which the views of `whole` now move too."""
-    steps = dense_strides([part.size for part in parts])
-    return [
-        Axis(part.size, {**part.strides, **{name: stride * step for name, stride in whole.strides.items()}})
-        for part, step in zip(parts, steps, strict=True)
-    ]
-
-
-def as_seen_by(views: Iterable[str], axes: Iterable[Axis], order_by: str | None = None) -> list[Axis]:
-    """The same positions in the fewest axes that these views need. Other views may keep more axes apart."""
-    names = list(views)
-    return merge_axes((Axis(axis.size, {name: axis.stride(name) for name in names}) for axis in axes), order_by)
 
 
 def inside(kernel: KernelBuilder, window: Window, coordinate: str) -> str:

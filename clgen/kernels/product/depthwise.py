@@ -11,9 +11,10 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Axis, ceil_div, count, dividing_width
 from clgen.ir.plan import Plan
 from clgen.kernels import vectors
+from clgen.kernels.axes import as_seen_by
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results
-from clgen.kernels.product.contraction import Contraction, as_seen_by, inside
+from clgen.kernels.product.contraction import Contraction, inside
 from clgen.kernels.sizing import group_size_up_to, group_sizes
 from clgen.kernels.space import Grid, Settings
 

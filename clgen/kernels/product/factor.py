@@ -5,8 +5,9 @@ from typing import Any, Self
 
 from clgen.ir.dtypes import DType
 from clgen.ir.layout import Axis
+from clgen.kernels.axes import as_seen_by
 from clgen.kernels.builder import KernelBuilder, Walk
-from clgen.kernels.product.contraction import Contraction, Window, as_seen_by
+from clgen.kernels.product.contraction import Contraction, Window
 from clgen.kernels.product.reader import Reader, RunWalk
 
 

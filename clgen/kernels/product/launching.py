@@ -8,9 +8,10 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Axis, ceil_div, dividing_width
 from clgen.ir.plan import Plan
 from clgen.ir.symbolic import opaque
+from clgen.kernels.axes import as_seen_by
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import results
-from clgen.kernels.product.contraction import Contraction, as_seen_by, inside
+from clgen.kernels.product.contraction import Contraction, inside
 from clgen.kernels.product.segments import Segmented
 from clgen.kernels.product.tiles import Tile, Work
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from clgen.ir.layout import Axis
+from clgen.kernels.axes import as_seen_by, run_width
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.product.contraction import Contraction, as_seen_by
+from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
-from clgen.kernels.product.reader import run_width
 
 _SECTOR = 8  # elements that memory delivers at once
 

@@ -7,11 +7,11 @@ factor that is read in vectors along its outer index keeps that direction, in sl
 from dataclasses import dataclass
 
 from clgen.ir.layout import dividing_width
+from clgen.kernels.axes import run_width
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.matrix_units import CHUNK_BYTES
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access, Loader
-from clgen.kernels.product.reader import run_width
 from clgen.kernels.product.tiles import Tile
 from clgen.kernels.sizing import WARP
 

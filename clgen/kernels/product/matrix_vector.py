@@ -8,6 +8,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ALIGNMENT, Axis, dividing_width
 from clgen.ir.plan import Plan
 from clgen.kernels import sub_groups
+from clgen.kernels.axes import run_width
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.matrix_units import uses_matrix_units
 from clgen.kernels.product import launching, pairs, tiles
@@ -15,7 +16,7 @@ from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
 from clgen.kernels.product.loader import Access
 from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
-from clgen.kernels.product.reader import PIECE, RunWalk, run_width, stride_of
+from clgen.kernels.product.reader import PIECE, RunWalk, stride_of
 from clgen.kernels.space import Grid, Settings, powers_of_two
 
 MOST_VECTORS = 8

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from clgen.ir import dtypes
 from clgen.ir.layout import Axis
+from clgen.kernels.axes import as_seen_by
 from clgen.kernels.builder import KernelBuilder
-from clgen.kernels.product.contraction import Contraction, as_seen_by
+from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
 
 

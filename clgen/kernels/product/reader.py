@@ -4,7 +4,6 @@ A run may span several axes, such as 16 bytes of two nibbles each. Short strides
 so that a byte or a scale is loaded once, and a counter that tells the nibble becomes a constant.
 """
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from clgen.ir import dtypes
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, element, generate, walk
 from clgen.ir.layout import ALIGNMENT, Axis, Operand, dividing_width
+from clgen.kernels.axes import split_runs
 from clgen.kernels.builder import KernelBuilder, Walk
 from clgen.kernels.product.prologue import Prologue
 
@@ -20,24 +20,6 @@ PIECE = 8  # the lanes of a run that a product of a few vectors computes at once
 _LONGEST_FIXED_STRIDE = 32  # a longer one follows from the matrix's size, and is an argument
 
 Offset = tuple[str, int]  # C for the part that arguments give, and the constant part
-
-
-def split_runs(axes: Sequence[Axis], limit: int) -> tuple[list[Axis], list[Axis]]:
-    """The axes from one run to the next, and those within the longest run of up to `limit`, a power of two."""
-    between, within = list(axes), list[Axis]()
-    while between and limit > 1:
-        axis = between.pop()
-        taken = int(dividing_width(limit, axis.size))
-        within.insert(0, Axis(taken, axis.strides))
-        limit //= taken
-        if taken != axis.size:
-            between.append(axis.in_steps_of(taken))
-            break
-    return between or [Axis(1, {})], within
-
-
-def run_width(axes: Sequence[Axis], limit: int) -> int:
-    return math.prod(axis.size for axis in split_runs(axes, limit)[1])
 
 
 class RunWalk(Walk):

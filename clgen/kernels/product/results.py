@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, accumulated, generate
-from clgen.ir.layout import Axis, Operand, ceil_div, count, dense_strides
+from clgen.ir.layout import Axis, Operand, ceil_div, count
 from clgen.ir.plan import Launch, Plan
 from clgen.ir.symbolic import largest
 from clgen.kernels import vectors
+from clgen.kernels.axes import as_seen_by, refined
 from clgen.kernels.builder import KernelBuilder, Walk
-from clgen.kernels.product.contraction import Contraction, as_seen_by
+from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.views import View
 
@@ -88,14 +89,9 @@ def multiply_add(dtype: DType, total: str, left: str, right: str) -> str:
 
 def with_partials(product: Contraction) -> Contraction:
     """The product, with the strides of one split's partial sums added to its axes."""
-    strides = iter(dense_strides([axis.size for axis in product.result_axes]))
-
-    def extended(group: Sequence[Axis]) -> list[Axis]:
-        return [Axis(axis.size, {**axis.strides, PARTIALS: next(strides)}) for axis in group]
-
-    return replace(
-        product, batch=extended(product.batch), rows=extended(product.rows), columns=extended(product.columns)
-    )
+    axes = iter(refined(product.result_axes, Axis(partial_count(product), {PARTIALS: 1})))
+    batch, rows, columns = ([next(axes) for _ in group] for group in (product.batch, product.rows, product.columns))
+    return replace(product, batch=batch, rows=rows, columns=columns)
 
 
 def partial_count(product: Contraction) -> int:

@@ -9,11 +9,11 @@ from clgen.ir.dtypes import DType
 from clgen.ir.layout import ALIGNMENT, Array, Axis, Operand, ceil_div, count, merge_axes
 from clgen.ir.plan import Plan
 from clgen.kernels import counters
+from clgen.kernels.axes import refined, run_width, split_runs
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
-from clgen.kernels.product.contraction import refined
 from clgen.kernels.product.prologue import Prologue
-from clgen.kernels.product.reader import Reader, declare_operands, run_width, split_runs
+from clgen.kernels.product.reader import Reader, declare_operands
 from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.kernels.views import View

@@ -8,9 +8,10 @@ from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, walk
-from clgen.ir.layout import Axis, Operand, Shape, ceil_div, count, dense_strides
+from clgen.ir.layout import Axis, Operand, Shape, ceil_div, count
 from clgen.ir.plan import Launch, Plan
 from clgen.kernels import counters, sub_groups
+from clgen.kernels.axes import refined
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.reduce.reducers import Accumulator
 from clgen.kernels.reduce.schedule import CHAIN, Loops, Schedule, schedule
@@ -89,10 +90,7 @@ def _following(problem: Reduction, current: Pass, splits: int, scratch_in_use: i
     layout = Operand.dense(stored[0].dtype, (count(kept), splits), (0, 1) if current.loops.is_inner else (1, 0))
     names, first_slot = _views(stored), len(problem.operands) + scratch_in_use
     partials = {name: (first_slot + at, replace(layout, dtype=stored[at].dtype)) for at, name in enumerate(names)}
-    kept = [
-        Axis(axis.size, {**axis.strides, **dict.fromkeys(names, stride * layout.strides[0])})
-        for axis, stride in zip(kept, dense_strides([axis.size for axis in kept]), strict=True)
-    ]
+    kept = refined(kept, Axis(layout.shape[0], dict.fromkeys(names, layout.strides[0])))
     loops = Loops(kept, [Axis(splits, dict.fromkeys(names, layout.strides[1]))], names[0], layout)
     items = 1 if current.settings["indexing"] == "generic" else 4
     settings = {**current.settings, "vector_width": 1, "items_per_thread": items, "groups_per_unit": 0}
