@@ -1,6 +1,6 @@
 """How a work-group copies one factor's tile from global to local memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from clgen.ir.layout import Axis
@@ -36,6 +36,11 @@ class Access:
         others += as_seen_by(product.with_windows(factor), product.batch)
         return cls(along_depth, product.vector_width(factor, along, others, width_limit))
 
+    @property
+    def widths(self) -> tuple[int, int]:
+        """Of one load, along the outer index and along the depth."""
+        return (1, self.width) if self.along_depth else (self.width, 1)
+
 
 @dataclass(frozen=True)
 class Loader(Factor):
@@ -67,8 +72,7 @@ class Loader(Factor):
         # Narrower loads that keep every work-item busy beat wide ones that leave half of them idle.
         limit = min(width_limit, max(extent * tile_depth // group_size, 1))
         access = Access.of(product, factor, limit)
-        width = min(access.width, tile_depth if access.along_depth else extent)
-        widths = (1, width) if access.along_depth else (width, 1)
+        widths = replace(access, width=min(access.width, tile_depth if access.along_depth else extent)).widths
         outer_lanes = group_size // min(group_size, tile_depth // widths[1])
         return cls.covering(kernel, product, factor, access, (extent, tile_depth), widths, outer_lanes, group_size)
 

@@ -36,11 +36,11 @@ class MatrixLoader(Loader):
         for factor, extent in ((product.row_factor, tile.rows), (product.column_factor, tile.columns)):
             access = Access.of(product, factor, chunk)
             if access.along_depth:
-                widths = 1, access.width
+                widths = access.widths
                 outer_lanes = tile.group_size // min(WARP, tile.depth // access.width)
             else:
                 deep = run_width(product.factor_axes(factor)[1], chunk) if factor in product.prologues else chunk
-                widths = (access.width, 1) if transposes and itemsize == 2 and access.width > 1 else (1, deep)
+                widths = access.widths if transposes and itemsize == 2 and access.width > 1 else (1, deep)
                 outer_lanes = max(dividing_width(WARP, extent // widths[0]), tile.group_size * widths[1] // tile.depth)
             grid = (extent, tile.depth), widths, outer_lanes, tile.group_size
             loaders.append(cls.covering(kernel, product, factor, access, *grid, tile_depth=tile.depth, copies=copies))

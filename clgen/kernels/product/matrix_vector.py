@@ -17,10 +17,12 @@ from clgen.kernels.product.factor import Factor
 from clgen.kernels.product.loader import Access
 from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
 from clgen.kernels.product.reader import PIECE, RunWalk, stride_of
+from clgen.kernels.sizing import group_sizes
 from clgen.kernels.space import Grid, Settings, powers_of_two
 
 MOST_VECTORS = 8
-_LOADS_IN_FLIGHT = 4
+LOADS_IN_FLIGHT = 4
+GROUPS_PER_UNIT = (0, 2, 8)
 MOST_LINES, LONGEST_RUN = 4, 32
 _MOST_SUMS = 32  # that a work-item keeps, where a knob decides it
 
@@ -38,16 +40,16 @@ def serves(product: Contraction) -> bool:
     return 0 < min(product.sizes[1:3]) <= MOST_VECTORS and not product.windows
 
 
+def lane_knobs(device: DeviceInfo) -> dict[str, tuple[int | str, ...]]:
+    """The work-items in a group, and those of them that share a result."""
+    return {"group_size": powers_of_two(16, min(device.max_group_size, 512)), "depth_lanes": powers_of_two(1, 256)}
+
+
 def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     if not serves(product):
         return []
     matrix, _, count = sides(product.for_tiles())
-    knobs: dict[str, tuple[int | str, ...]] = {
-        "algorithm": ("matrix_vector",),
-        "group_size": powers_of_two(16, min(device.max_group_size, 512)),
-        "depth_lanes": powers_of_two(1, 256),
-        "groups_per_unit": (0, 2, 8),
-    }
+    knobs = {"algorithm": ("matrix_vector",), **lane_knobs(device), "groups_per_unit": GROUPS_PER_UNIT}
     access = access_of(product, LONGEST_RUN)
     if product.prologues:
         knobs["lines"] = powers_of_two(1, MOST_LINES if access.along_depth else 1)
@@ -68,7 +70,7 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     if widths := _paired_widths(product, device):
         knobs = knobs | {
             "arithmetic": (FLOAT_ARITHMETICS[product.dtype],),
-            "group_size": powers_of_two(32, min(device.max_group_size, 512)),
+            "group_size": group_sizes(device),
             "depth_lanes": powers_of_two(pairs.QUAD, 256),
             "lines": (2, 4, 8),
             "run_width": widths,
@@ -93,19 +95,22 @@ def _paired_widths(product: Contraction, device: DeviceInfo) -> tuple[int, ...]:
 
 def access_of(product: Contraction, longest_run: int) -> Access:
     product = product.for_tiles()
-    matrix = sides(product)[0]
+    return matrix_access(product, sides(product)[0], longest_run)
+
+
+def matrix_access(product: Contraction, matrix: str, longest_run: int = PIECE) -> Access:
     limit = longest_run if matrix in product.prologues else min(ALIGNMENT // product.dtype.itemsize, PIECE)
     return Access.of(product, matrix, limit)
 
 
 def _in_flight(product: Contraction, settings: Settings, device: DeviceInfo) -> int:
-    return 1 if device.is_cpu and product.prologues else max(_LOADS_IN_FLIGHT // int(settings.get("lines", 1)), 1)
+    return 1 if device.is_cpu and product.prologues else max(LOADS_IN_FLIGHT // int(settings.get("lines", 1)), 1)
 
 
 def _widths(product: Contraction, settings: Settings) -> tuple[int, int]:
     """Of a run of the matrix, along its outer index and along the depth."""
     access = access_of(product, int(settings.get("run_width", PIECE)))
-    return (1, int(access.width)) if access.along_depth else (int(access.width), 1)
+    return replace(access, width=int(access.width)).widths
 
 
 def _tile(product: Contraction, settings: Settings, device: DeviceInfo) -> tiles.Tile:

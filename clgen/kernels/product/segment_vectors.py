@@ -3,27 +3,21 @@
 from typing import Any
 
 from clgen.ir.device_info import DeviceInfo
-from clgen.ir.layout import ALIGNMENT
 from clgen.ir.plan import Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import launching, tiles
 from clgen.kernels.product.contraction import Contraction
-from clgen.kernels.product.loader import Access
+from clgen.kernels.product.matrix_vector import GROUPS_PER_UNIT, LOADS_IN_FLIGHT, lane_knobs, matrix_access
 from clgen.kernels.product.segments import Segmented
 from clgen.kernels.sizing import WARP, group_size_up_to
-from clgen.kernels.space import Grid, Settings, powers_of_two
+from clgen.kernels.space import Grid, Settings
 from clgen.kernels.views import View
 
 ALGORITHM = "segment_vectors"
-_LOADS_IN_FLIGHT = 4
-
-
-def _access(product: Segmented) -> Access:
-    return Access.of(product, "right", min(ALIGNMENT // product.operands["right"].dtype.itemsize, 8))
 
 
 def grid(product: Segmented, device: DeviceInfo) -> Grid:
-    access = _access(product)
+    access = matrix_access(product, "right")
     row_bytes = (1 if access.along_depth else access.width) * product.accumulator.itemsize
 
     def fits(settings: Settings) -> bool:
@@ -34,16 +28,15 @@ def grid(product: Segmented, device: DeviceInfo) -> Grid:
 
     knobs: dict[str, tuple[int | str, ...]] = {
         "algorithm": (ALGORITHM,),
-        "group_size": powers_of_two(16, min(device.max_group_size, 512)),
-        "depth_lanes": powers_of_two(1, 256),
+        **lane_knobs(device),
         "rows": (1, 2, 4, 8),  # of a segment, that share one reading of its matrix
-        "groups_per_unit": (0, 2, 8),
+        "groups_per_unit": GROUPS_PER_UNIT,
     }
     return Grid(knobs, fits)
 
 
 def default(product: Segmented, device: DeviceInfo) -> Settings:
-    along_depth, allowed = _access(product).along_depth, grid(product, device)
+    along_depth, allowed = matrix_access(product, "right").along_depth, grid(product, device)
 
     def settings(group_size: int, rows: int) -> Settings:
         lanes = 1 if device.is_cpu else min(group_size, WARP) if along_depth else max(group_size // 8, 1)
@@ -57,10 +50,10 @@ def default(product: Segmented, device: DeviceInfo) -> Settings:
 
 
 def plan(product: Segmented, settings: Settings, device: DeviceInfo) -> Plan:
-    access, left = _access(product), product.operands["left"]
+    access, left = matrix_access(product, "right"), product.operands["left"]
     group_size, depth_lanes, most = (int(settings[knob]) for knob in ("group_size", "depth_lanes", "rows"))
-    outer_width, depth_width = (1, access.width) if access.along_depth else (access.width, 1)
-    sides = most, group_size // depth_lanes * outer_width, depth_lanes * depth_width * _LOADS_IN_FLIGHT
+    outer_width, depth_width = access.widths
+    sides = most, group_size // depth_lanes * outer_width, depth_lanes * depth_width * LOADS_IN_FLIGHT
     (rows,), (columns,), (depth,) = product.rows, product.columns, product.depth
 
     def context_of(kernel: KernelBuilder, product: Contraction) -> dict[str, Any]:
@@ -75,7 +68,7 @@ def plan(product: Segmented, settings: Settings, device: DeviceInfo) -> Plan:
             # A CPU adds whole vectors. A GPU has better uses for its registers.
             "sum_width": access.width if device.is_cpu else outer_width,
             "depth_lanes": depth_lanes,
-            "in_flight": _LOADS_IN_FLIGHT,
+            "in_flight": LOADS_IN_FLIGHT,
         }
 
     tile = tiles.Tile(*sides, group_size, int(settings["groups_per_unit"]))
