@@ -10,7 +10,8 @@ from clgen.ir.layout import Array, ceil_div, next_power_of_two
 from clgen.ir.plan import Plan
 from clgen.kernels.attention import fragment_tiling, fragments, products, tiles
 from clgen.kernels.attention.problem import Attention
-from clgen.kernels.attention.views import Views, merge_spans
+from clgen.kernels.attention.spans import merge_spans, room_for_spans
+from clgen.kernels.attention.views import Views
 from clgen.kernels.contract import Sample
 from clgen.kernels.matrix_units import uses_matrix_units
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
@@ -79,7 +80,7 @@ class AttentionProblem(Attention):
     def _decoding(self, group_size: int, span: int, device: DeviceInfo) -> Plan:
         batch, heads, queries, keys = self.scores_shape
         splits, value_size = ceil_div(min(keys, queries) if self.causal else keys, span), self.value.shape[3]
-        scratch = {"partials": self.statistic.size * splits * (value_size + 2)} if splits > 1 else {}
+        scratch = room_for_spans(self, splits)
         views = Views("decoding", self, device, scratch)
         views.kernel.size("splits", splits)
         team = min(next_power_of_two(value_size // views.width("value")), group_size)

@@ -15,6 +15,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ceil_div
 from clgen.kernels import matrix_units
 from clgen.kernels.attention.problem import Attention
+from clgen.kernels.attention.views import COUNTS
 from clgen.kernels.matrix_units import CHUNK_BYTES, N, Unit
 from clgen.kernels.product import matrix
 from clgen.kernels.product.matrix_loader import LINE_BYTES, SLAB
@@ -22,7 +23,6 @@ from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
 from clgen.kernels.space import Grid, Settings
 
 _KNOBS = ("warps", "fragments_down", "tile_columns")
-_SIZES = {"query": "head_size", "key": "head_size", "value": "value_size", "gradient": "value_size"}
 _WIDEST_HEAD = 1024
 _MOST_SLICES = 16
 _FEW_QUERIES = 16
@@ -56,7 +56,7 @@ class Tile(NamedTuple):
 
     @property
     def size(self) -> str:
-        return _SIZES[self.operand]
+        return COUNTS[self.operand][1]
 
 
 class Form(NamedTuple):
@@ -171,7 +171,7 @@ class Tiling:
 
     def _whole(self, operand: str) -> Tile:
         return Tile(
-            operand, N * (self.form.head_fragments if _SIZES[operand] == "head_size" else self.form.value_fragments)
+            operand, N * (self.form.head_fragments if COUNTS[operand][1] == "head_size" else self.form.value_fragments)
         )
 
     def _to_mix(self, operand: str) -> Tile:

@@ -11,7 +11,8 @@ from clgen.ir.plan import Launch, Plan
 from clgen.ir.symbolic import largest, smallest
 from clgen.kernels.attention.fragment_tiling import Tiling, is_packed, tilings
 from clgen.kernels.attention.problem import Attention
-from clgen.kernels.attention.views import Views, merge_spans
+from clgen.kernels.attention.spans import merge_spans, room_for_spans
+from clgen.kernels.attention.views import Views
 from clgen.kernels.sizing import group_size_up_to
 from clgen.kernels.space import Settings
 
@@ -32,8 +33,7 @@ def forward(problem: Attention, settings: Settings, device: DeviceInfo) -> Plan:
     else:
         order = _over_queries(problem, tiling)
     splits = ceil_div(blocks, split_blocks)
-    scratch = {"partials": problem.statistic.size * splits * (problem.value.shape[3] + 2)} if splits > 1 else {}
-    scratch |= _room_for_kinds(problem, tiling)
+    scratch = room_for_spans(problem, splits) | _room_for_kinds(problem, tiling)
     sizes = {"splits": splits, "split_blocks": split_blocks}
     launches = _launches(problem, tiling, device, scratch, order | {"split": splits}, sizes, is_split=splits > 1)
     if splits > 1:

@@ -6,14 +6,7 @@ from typing import Any
 
 from clgen.ir.layout import ceil_div
 from clgen.kernels.attention.tiles import PADDING, Tiling
-from clgen.kernels.attention.views import Views
-
-_COUNTS = {
-    "query": ("query_count", "head_size"),
-    "key": ("key_count", "head_size"),
-    "value": ("key_count", "value_size"),
-    "gradient": ("query_count", "value_size"),
-}
+from clgen.kernels.attention.views import COUNTS, Views
 
 
 @dataclass(frozen=True)
@@ -31,11 +24,11 @@ class Block:
 
     @property
     def row_count(self) -> str:
-        return _COUNTS[self.operand][0]
+        return COUNTS[self.operand][0]
 
     @property
     def column_count(self) -> str:
-        return _COUNTS[self.operand][1]
+        return COUNTS[self.operand][1]
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ def comparing(tiling: Tiling, by_row: str, first_row: str, by_column: str, first
         seen = f"item_row < diagonal + item_column + {tiling.item_columns}"
         needed += f" && {seen if tiling.is_backward else f'item_column < diagonal + item_row + {last_row}'}"
     return Product(
-        _COUNTS[by_row][1],
+        COUNTS[by_row][1],
         lambda step: [
             Block(by_row, first_row, step, tiling.tile_rows, depth, tiling.pitch, transposed=True),
             Block(by_column, first_column, step, tiling.tile_columns, depth, pitch, start),
@@ -108,7 +101,7 @@ def over_rows(tiling: Tiling, operand: str, first_row: str) -> Product:
 def context(tiling: Tiling, views: Views) -> dict[str, Any]:
     """The names that products.mako uses."""
     dtype = tiling.problem.query.dtype
-    access = min(views.width(name) for name in _COUNTS if name in tiling.problem.read)
+    access = min(views.width(name) for name in COUNTS if name in tiling.problem.read)
     blocks = max(tiling.tile_rows, tiling.slice_size), tiling.tile_columns
     # A CPU has no other work-items to run while it waits, so reading ahead would only add a copy.
     staged = [] if views.kernel.device.is_cpu else [size * tiling.tile_depth // access for size in blocks]

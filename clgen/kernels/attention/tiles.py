@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ceil_div
 from clgen.kernels.attention.problem import Attention
+from clgen.kernels.matrix_units import NVIDIA_LOCAL_BYTES
 from clgen.kernels.space import Grid, Settings
 
 PADDING = 4  # one vector at the end of a row of local memory puts neighbouring rows in different banks
 
 _KNOBS = ("tile_rows", "tile_columns", "tile_depth", "item_rows", "item_columns", "vector_width")
-_MOST_LOCAL_BYTES = 48 * 1024 - 256  # NVIDIA's driver takes a little for itself
 _FAVOURITES = (
     (64, 64, 16, 4, 8, 4),
     (64, 64, 16, 4, 4, 4),
@@ -112,7 +112,7 @@ class Tiling:
             self.runs * self.item_columns <= most_vectors
             and self.group_size <= min(device.max_group_size, 256)
             and self.local_bytes
-            <= (device.local_memory if device.is_cpu else min(device.local_memory, _MOST_LOCAL_BYTES))
+            <= (device.local_memory if device.is_cpu else min(device.local_memory, NVIDIA_LOCAL_BYTES))
         )
 
 

@@ -13,6 +13,13 @@ from clgen.ir.symbolic import largest
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.builder import KernelBuilder
 
+# The parameters that count each operand's positions and its features.
+COUNTS = {
+    "query": ("query_count", "head_size"),
+    "key": ("key_count", "head_size"),
+    "value": ("key_count", "value_size"),
+    "gradient": ("query_count", "value_size"),
+}
 _WIDEST = 4
 _SCALARS = ("scale", "seed", "offset", "threshold", "gain")
 _ITEMS_PER_GROUP = 128
@@ -122,10 +129,3 @@ class Views:
     def _extents(self) -> list[int]:
         """A broadcast mask may have more elements than an index holds; nothing counts them."""
         return [largest(each.span, 0 if name == "mask" else each.size) for name, each in self._operands.items()]
-
-
-def merge_spans(problem: Attention, device: DeviceInfo, scratch: Mapping[str, int], splits: int) -> Launch:
-    """Joins the `partials` that the splits of the keys have left."""
-    views, (batch, heads, queries, value_size) = Views("merge_spans", problem, device, scratch), problem.output.shape
-    views.kernel.size("splits", splits)
-    return views.launch({"batch": batch, "head": heads, "position": queries, "feature": value_size})
