@@ -73,7 +73,7 @@ class RowProblem(Problem):
     def shape_class(self) -> ShapeClass:
         recipe = self._tuned
         layout = "interleaved" if recipe.is_interleaved else "rows"
-        if (recipe.across if recipe.is_interleaved else recipe.along)[-1].size % 4 or not recipe.main.aligned:
+        if recipe.innermost.size % 4 or not recipe.main.aligned:
             layout += " unaligned"
         variant = f"{self._operator()} {'small' if recipe.main.size < SMALL else layout}"
         return ShapeClass(variant, (max(recipe.row_count, 1), max(recipe.row_length, 1)))

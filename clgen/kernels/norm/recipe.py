@@ -71,6 +71,11 @@ class Recipe:
         name = next(iter(self.operands))
         return (self.across[-1].stride(name) or math.inf) < (self.along[-1].stride(name) or math.inf)
 
+    @property
+    def innermost(self) -> Axis:
+        """The axis that vectors lie along."""
+        return (self.across if self.is_interleaved else self.along)[-1]
+
     def _axes(self, dims: Shape) -> list[Axis]:
         used = {*self.gathered, *self.row_results, *self.element_results, next(iter(self.operands))}
         used.update(self.operands_in(*self.row_results.values(), *self.element_results.values()))

@@ -127,7 +127,7 @@ def _preferences(recipe: Recipe, device: DeviceInfo) -> list[Settings]:
         small: Settings = {"algorithm": "generic", "items_per_thread": 2, "vector_width": 1}
         return [{**small, "group_size": size} for size in group_sizes]
     widest = 8 if device.is_cpu else ALIGNMENT // recipe.main.dtype.itemsize
-    width = dividing_width(widest, (recipe.across if recipe.is_interleaved else recipe.along)[-1].size)
+    width = dividing_width(widest, recipe.innermost.size)
     streams = max(sum(map(recipe.varies, recipe.gathered)), 2)
     values = previous_power_of_two(_REGISTERS * 4 // recipe.dtype.itemsize // streams)
     most = min(max(values // width, 1), 4 if device.is_cpu else 16)

@@ -16,6 +16,7 @@ from clgen.ir.expressions.evaluation import widen
 from clgen.ir.expressions.nodes import check_leaves, scalar_dtypes
 from clgen.ir.layout import Array, Axis, Operand, Shape, axes_of
 from clgen.kernels import counters
+from clgen.kernels.contract import Sample
 
 MOST_CONSTANTS = 256  # in a table
 
@@ -115,9 +116,7 @@ class Prologue:
     def reference(self, inputs: Sequence[Array], scalars: Sequence[Number]) -> Array:
         """The whole factor, given the values of its operands and scalars."""
         shape, stored = self.split_shape, iter(inputs[len(self.sources) :])
-        leaves = counters.leaves(self.counters, shape)
-        leaves |= {f"element{at}": inputs[at] for at in range(len(self.sources))}
-        leaves |= {f"scalar{at}": value for at, value in enumerate(scalars)}
+        leaves = Sample(inputs, scalars).leaves() | counters.leaves(self.counters, shape)
         for at, table in enumerate(self.tables):
             leaves[f"table{at}"] = next(stored) if isinstance(table, Operand) else np.array(table, np.float32)
         last = tuple(range(-len(self.parts[-1]), 0))

@@ -12,7 +12,7 @@ from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.product import launching, tiles
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.loader import Access, Loader
-from clgen.kernels.sizing import WARP
+from clgen.kernels.sizing import WARP, register_floats
 from clgen.kernels.space import Grid, Settings, powers_of_two
 
 SMALL_ON_CPU = 2**22  # multiply-adds, up to which one shared build is worth more than speed
@@ -79,7 +79,7 @@ class Tiling:
 def _widest_vector(dtype: DType, device: DeviceInfo) -> int:
     if dtype.kind == "complex":
         return 1
-    return max(ALIGNMENT, 4 * min(device.float_vector_width, 16) if device.is_cpu else 0) // dtype.itemsize
+    return (4 * register_floats(device) if device.is_cpu else ALIGNMENT) // dtype.itemsize
 
 
 def grid(dtype: DType, device: DeviceInfo, table_bytes: int) -> Grid:

@@ -14,7 +14,7 @@ from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.product.prologue import Prologue
 from clgen.kernels.product.reader import Reader, declare_operands
-from clgen.kernels.sizing import group_size_up_to
+from clgen.kernels.sizing import group_size_up_to, group_sizes
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 from clgen.kernels.views import View
 
@@ -57,8 +57,7 @@ class UnpackProblem(Problem):
         return ShapeClass(f"unpack {self.prologue.describe()}", (max(self.output.size, 1),))
 
     def space(self, device: DeviceInfo) -> Space:
-        group_sizes = powers_of_two(32, min(device.max_group_size, 512))
-        return Space(Grid({"group_size": group_sizes, "run_width": powers_of_two(1, 32)}))
+        return Space(Grid({"group_size": group_sizes(device), "run_width": powers_of_two(1, 32)}))
 
     def default(self, device: DeviceInfo) -> Settings:
         width = 32 if device.is_cpu else ALIGNMENT // self.output.dtype.itemsize
