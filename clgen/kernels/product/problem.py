@@ -16,6 +16,16 @@ from clgen.kernels.product.contraction import epilogue_or_sum, operands_of
 from clgen.kernels.product.prologue import Prologue
 
 
+def check_precision(precision: str, dtype: DType) -> None:
+    if precision != "full" and (precision, dtype) != ("tf32", float32):
+        raise ProblemError(f'precision must be "full", or "tf32" for float32, not {precision!r} for {dtype}')
+
+
+def sum_roundings(depth: int, precision: str) -> float:
+    """As `Problem.roundings`, for a sum of `depth` products."""
+    return 16 + math.sqrt(depth) / 2 + (2**13 if precision == "tf32" else 0)
+
+
 class ProductProblem(Problem):
     """The inputs are those of two factors and then the extras, which broadcast to the output.
 
@@ -49,8 +59,7 @@ class ProductProblem(Problem):
         (left, right), extras = (factor.dtype for factor in self.factors), [extra.dtype for extra in self.extras]
         if left is not right:
             raise ProblemError(f"the two factors must have one dtype, not {left} and {right}")
-        if self.precision != "full" and (self.precision, left) != ("tf32", float32):
-            raise ProblemError(f'precision must be "full", or "tf32" for float32, not {self.precision!r} for {left}')
+        check_precision(self.precision, left)
         roots = [epilogue_or_sum(self.epilogue, left)]
         check_leaves(
             roots, accumulated=[left.accumulator] * self.sum_count, element=extras, scalar=scalar_dtypes(roots)
@@ -74,7 +83,7 @@ class ProductProblem(Problem):
     def roundings(self) -> float:
         dtype = self.main_dtype
         in_prologues = dtype.epsilon / dtype.compute.epsilon / 2 if self.prologues else 0
-        return 16 + math.sqrt(self.depth) / 2 + (2**13 if self.precision == "tf32" else 0) + in_prologues
+        return sum_roundings(self.depth, self.precision) + in_prologues
 
     def reference(self, sample: Sample) -> Sequence[Array]:
         leaves = sample.leaves(len(self.inputs) - len(self.extras)) | {"accumulated0": self.sums(sample)}
