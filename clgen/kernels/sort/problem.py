@@ -9,14 +9,13 @@ from clgen.errors import ProblemError
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.expressions.evaluation import widen
-from clgen.ir.layout import Array, Operand, ceil_div, next_power_of_two, previous_power_of_two
-from clgen.ir.plan import Launch, Plan
+from clgen.ir.layout import Array, Operand, previous_power_of_two
+from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.rows import check_dimension, related_shapes, with_length
 from clgen.kernels.sizing import group_size_up_to
-from clgen.kernels.sort import radix
-from clgen.kernels.sort.rows import FIRST_SCRATCH, Rows
-from clgen.kernels.sort.stages import Stage, stages_for
+from clgen.kernels.sort import merging, radix
+from clgen.kernels.sort.rows import Rows
 from clgen.kernels.space import Grid, Settings, Space, powers_of_two
 
 
@@ -105,17 +104,8 @@ class SortProblem(Problem):
     def plan(self, settings: Settings, device: DeviceInfo) -> Plan:
         if not self.values.size:
             return Plan()
-        rows = self._rows()
-        if settings["algorithm"] == "radix":
-            return radix.plan(rows, settings, device)
-        stages = stages_for(self._length, self._wanted, settings)
-        launches = []
-        for at, stage in enumerate(stages):
-            source = FIRST_SCRATCH + (at - 1) % 2 if at else None
-            target = FIRST_SCRATCH + at % 2 if at < len(stages) - 1 else None
-            launches.append(self._launch(rows, stage, source, target, settings, device))
-        row_bytes = (stage.result_length * rows.entries.itemsize for stage in stages[:-1][:2])
-        return Plan(tuple(launches), tuple(rows.count * each for each in row_bytes))
+        plan = radix.plan if settings["algorithm"] == "radix" else merging.plan
+        return plan(self._rows(), settings, device)
 
     def reference(self, sample: Sample) -> Sequence[Array]:
         values = sample.inputs[0]
@@ -130,32 +120,6 @@ class SortProblem(Problem):
             values, indices = (output.resized(kept, aligned) for output in self.outputs)
             relatives.append(replace(self, input=self.input.resized(shape, aligned), values=values, indices=indices))
         return relatives
-
-    def _launch(
-        self, rows: Rows, stage: Stage, source: int | None, target: int | None, settings: Settings, device: DeviceInfo
-    ) -> Launch:
-        """`source` and `target` are slots of entries; without them a stage reads the input or writes the outputs."""
-        group_size = int(settings["group_size"])
-        lines = rows.count * stage.runs
-        kernel, context = rows.kernel(stage.kernel, device, source is None, target is None, lines * stage.chunk)
-        if source is not None:
-            kernel.input("source", source, dtypes.uint64)
-        if target is not None:
-            kernel.output("target", target, dtypes.uint64)
-        sizes = {"line_count": lines, "row_length": stage.length, "result_length": stage.result_length}
-        for name, value in {**sizes, "chunk": stage.chunk, "kept": stage.kept}.items():
-            kernel.size(name, value)
-        groups, pieces = ceil_div(lines, group_size), 1
-        if stage.kernel == "bitonic":
-            groups = ceil_div(lines * stage.chunk, int(settings["tile"]))
-            kernel.constant("chunk_shift", stage.chunk.bit_length() - 1, dtypes.int32)
-            kernel.constant("width_shift", next_power_of_two(stage.kept).bit_length() - 1, dtypes.int32)
-        elif stage.kernel == "merge":
-            kernel.size("piece_length", int(settings["merged_per_thread"]))
-            pieces = ceil_div(stage.kept, int(settings["merged_per_thread"]))
-            groups = ceil_div(lines * pieces, group_size)
-        context |= {"runs": stage.runs, "pieces": pieces, "tile": settings.get("tile")}
-        return kernel.launch(f"sort/{stage.kernel}.mako", groups, group_size, **context)
 
     @property
     def _length(self) -> int:

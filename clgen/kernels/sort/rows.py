@@ -7,7 +7,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import Operand, count
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.rows import row_axes
-from clgen.kernels.sort.stages import Entries
+from clgen.kernels.sort.entries import Entries
 
 FIRST_SCRATCH = 3
 

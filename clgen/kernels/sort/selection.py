@@ -14,10 +14,10 @@ from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass
 from clgen.kernels.rows import check_dimension, related_shapes, row_axes, with_length
 from clgen.kernels.sizing import cooperating_group_sizes, group_size_up_to
+from clgen.kernels.sort.entries import Entries
 from clgen.kernels.sort.problem import stable_order
 from clgen.kernels.sort.radix import LONGEST_ROW
 from clgen.kernels.sort.rows import declare_input
-from clgen.kernels.sort.stages import Entries
 from clgen.kernels.space import Grid, Settings, Space
 
 
