@@ -12,7 +12,8 @@ from clgen.ir.dtypes import DType
 from clgen.ir.layout import Operand, axes_of, ceil_div, merge_axes, next_power_of_two
 from clgen.ir.plan import Launch, Plan
 from clgen.kernels.builder import KernelBuilder, Walk
-from clgen.kernels.fft.factors import RADIX_BITS, UNROLLED_RADICES, butterfly, fixed_radices, pass_lengths, radices
+from clgen.kernels.fft.butterflies import butterfly
+from clgen.kernels.fft.factors import RADIX_BITS, UNROLLED_RADICES, fixed_radices, pass_lengths, radices
 from clgen.kernels.space import Settings
 
 _MOST_ROWS = 128
