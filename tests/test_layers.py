@@ -69,6 +69,11 @@ def test_templates_hold_no_python_files():
     assert list((ROOT / "clgen" / "templates").rglob("*.py")) == []
 
 
+def test_templates_import_nothing_from_kernels():
+    templates = (ROOT / "clgen" / "templates").rglob("*.mako")
+    assert [file.name for file in templates if "clgen.kernels" in file.read_text(encoding="utf-8")] == []
+
+
 def modules():
     """By name: the file, and the package that it lies in."""
     for file in sorted(file for top in ("clgen", "torch_bridge", "tuning_db") for file in (ROOT / top).rglob("*.py")):

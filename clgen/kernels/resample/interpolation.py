@@ -114,6 +114,7 @@ class InterpolationProblem(Separable):
                 problem=self,
                 lines=lines,
                 real=real,
+                radius=filters.RADII[self.filter],
                 **tables,
             ),
             self._gather(

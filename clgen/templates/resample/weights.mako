@@ -2,13 +2,10 @@
 ## A sample's row holds the first pixel that it reads and the end of those; `weights[tap][sample]` go with them.
 ## For a gradient a row for each pixel follows, with the first sample that reads it and the end of those.
 ## The filter is an argument, since this kernel is tiny and one build then serves them all.
-<%!
-  from clgen.ir.dtypes import int32
-  from clgen.kernels.resample.filters import RADII
-%>
+<%! from clgen.ir.dtypes import int32 %>
 <%
   T, number = real.c_type, real.literal
-  kernel.constant("radius", RADII[problem.filter], int32)
+  kernel.constant("radius", radius, int32)
   kernel.constant("antialias", problem.antialias, int32)
   kernel.constant("shift", 0 if problem.align_corners or problem.filter == "nearest" else 0.5, real)
   kernel.constant("sharpness", -0.5 if problem.antialias else -0.75, real)
