@@ -13,11 +13,10 @@ BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 
 
 
 def horner(dtype: DType, coefficients: Sequence[float], variable: str) -> str:
-    """The polynomial with these coefficients, the constant first."""
+    """The polynomial with these coefficients, the constant first, in parentheses."""
     first, *others = coefficients
-    return (
-        f"({dtype.literal(first)} + {variable} * {horner(dtype, others, variable)})" if others else dtype.literal(first)
-    )
+    rest = f" + {variable} * {horner(dtype, others, variable)}" if others else ""
+    return f"({dtype.literal(first)}{rest})"
 
 
 def fitted(dtype: DType, name: str, argument: str) -> str:

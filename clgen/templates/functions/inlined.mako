@@ -6,14 +6,10 @@ import math
 import numpy as np
 
 from clgen.ir.dtypes import float32
+from clgen.ir.expressions.series import horner
 
 # The logarithm of erfc(1 + x), for x up to 3. Beyond that erf rounds to 1.
 LOG_ERFC = np.polynomial.Chebyshev.interpolate(np.vectorize(lambda x: math.log(math.erfc(1 + x))), 9, (0, 3))
-
-
-def horner(x, coefficients):
-    first, *others = coefficients
-    return float32.literal(first) + (f" + {x} * ({horner(x, others)})" if others else "")
 %>
 
 <%def name="inlined(dtype, name, built_in=None)">
@@ -34,7 +30,7 @@ ${dtype.c_type} ${dtype.function(name)}(const ${dtype.c_type} x) {
 <%def name="split_exponential(x)">
 const float shifted = ${x} * M_LOG2E_F + 0x1.8p23f, whole = shifted - 0x1.8p23f;
 const float rest = ${x} - whole * 0x1.62ep-1f - whole * ${float32.literal(math.log(2) - float.fromhex("0x1.62ep-1"))};
-const float excess = rest + rest * rest * (${horner("rest", [1 / math.factorial(n) for n in range(2, 9)])});
+const float excess = rest + rest * rest * ${horner(float32, [1 / math.factorial(n) for n in range(2, 9)], "rest")};
 const int power = as_int(shifted) - 0x4B400000;
 </%def>
 
@@ -65,8 +61,8 @@ return as_float(as_uint(above_one / (above_one + 2)) | as_uint(x) & 0x80000000);
 <%self:inlined dtype="${dtype}" name="erf">
 <% series = [(-1) ** n * 2 / (math.sqrt(math.pi) * math.factorial(n) * (2 * n + 1)) for n in range(11)] %>
 const float size = ${float32.function("fabs")}(x), square = x * x, beyond = size > 4 ? 3 : size - 1;
-const float near = size * (${horner("square", series)});
-const float far = 1 - ${float32.function("real_exp")}(${horner("beyond", LOG_ERFC.convert(kind=np.polynomial.Polynomial).coef)});
+const float near = size * ${horner(float32, series, "square")};
+const float far = 1 - ${float32.function("real_exp")}${horner(float32, LOG_ERFC.convert(kind=np.polynomial.Polynomial).coef, "beyond")};
 return as_float(as_uint(size < 1 ? near : far) | as_uint(x) & 0x80000000);
 </%self:inlined>
 </%def>
