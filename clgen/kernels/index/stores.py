@@ -91,7 +91,7 @@ class StoresProblem(Problem):
     stores: tuple[Store, ...]
 
     family = "index"
-    template_folders = ("stores",)
+    template_folders = ("index", "stores")
 
     def __post_init__(self) -> None:
         if not self.stores:

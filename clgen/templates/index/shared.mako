@@ -1,20 +1,30 @@
 ## Reads the indices, and declares `valid` and `table_at`. `offset` gives a view's offset at the current position.
+## `prefix` starts the names of the parameters, in a kernel that has several tables.
 ## An index may be an `int`, so it is not compared with a constant: see `widen` in functions/indexing.mako.
-<%def name="look_up(indexed, operator, offset, skipped=None)">
-<% from clgen.ir.dtypes import int64 %>
+<%def name="read_indices(indexed, offset, prefix='')">\
 bool valid = true;
 index_t table_at = ${offset("table")};
 % for name, jump in zip(indexed.index_names, indexed.jumps):
-const long ${name}_given = ${name}[${offset(name)}];
-const long ${name}_value = ${name}_given + (${name}_given >> 63 & ${kernel.size(f"{name}_wrap", jump.size if indexed.wraps else 0)});
-valid &= (ulong)${name}_value < (ulong)${kernel.size(f"{name}_limit", jump.size)};
-table_at += (valid ? (index_t)${name}_value : 0) * ${kernel.size(f"{name}_jump", jump.stride("table"))};
+const long ${name}_given = ${prefix}${name}[${offset(name)}];
+const long ${name}_value = ${name}_given + (${name}_given >> 63 & ${kernel.size(f"{prefix}{name}_wrap", jump.size if indexed.wraps else 0)});
+valid &= (ulong)${name}_value < (ulong)${kernel.size(f"{prefix}{name}_limit", jump.size)};
+table_at += (valid ? (index_t)${name}_value : 0) * ${kernel.size(f"{prefix}{name}_jump", jump.stride("table"))};
 % endfor
+</%def>
+
+<%def name="refuse_invalid(indexed, operator, prefix='')">\
+if (!valid) ${kernel.fault(operator + ": an index is out of range for size {}", *indexed.sizes, name=f"{prefix}fault")}
+</%def>
+
+## Both of those. A position whose first index is `skipped` is not valid either, but raises nothing.
+<%def name="look_up(indexed, operator, offset, skipped=None)">
+<% from clgen.ir.dtypes import int64 %>
+${read_indices(indexed, offset)}\
 % if skipped is not None:
 if (index0_given == ${kernel.constant("skipped", skipped, int64)}) valid = false;
 else
 % endif
-if (!valid) ${kernel.fault(operator + ": an index is out of range for size {}", *indexed.sizes)}
+${refuse_invalid(indexed, operator)}\
 </%def>
 
 ## Fills the array `target` with what a position scatters.

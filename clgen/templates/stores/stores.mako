@@ -1,4 +1,5 @@
 ## Each store has a range of the work-groups. A work-item takes in turn all the positions that can meet at its element.
+<%namespace file="/index/shared.mako" import="read_indices, refuse_invalid"/>\
 const index_t group = get_group_id(0);
 % for part in parts:
 <% store, name = part.store, part.name %>
@@ -10,14 +11,7 @@ ${"else " if loop.index else ""}if (group < ${kernel.size(f"{name}_end_group", p
     for (index_t turn = 0; turn < ${kernel.size(f"{name}_turns", part.step_count)}; turn++) {
     ${part.steps.locate("turn")}
   % endif
-    bool valid = true;
-    index_t table_at = ${part.offset("table")};
-  % for index, jump in zip(store.indexed.index_names, store.indexed.jumps):
-    const long ${index}_given = ${name}_${index}[${part.offset(index)}];
-    const long ${index} = ${index}_given + (${index}_given >> 63 & ${kernel.size(f"{name}_{index}_wrap", jump.size if store.wraps else 0)});
-    valid &= (ulong)${index} < (ulong)${kernel.size(f"{name}_{index}_limit", jump.size)};
-    table_at += (valid ? (index_t)${index} : 0) * ${kernel.size(f"{name}_{index}_jump", jump.stride("table"))};
-  % endfor
+    ${read_indices(store.indexed, part.offset, f"{name}_")}\
 <% code, dtype = generate([store.value], part.leaves()), store.table.dtype %>
     ${code.statements}
     const ${dtype.c_type} value = ${dtype.cast(code.values[0], store.value.dtype)};
@@ -25,7 +19,7 @@ ${"else " if loop.index else ""}if (group < ${kernel.size(f"{name}_end_group", p
       ${dtype.store(f"{name}_table", "table_at", "value")}
     }
   % if store.indices:
-    if (!valid) ${kernel.fault(store.operator + ": an index is out of range for size {}", *store.indexed.sizes, name=f"{name}_fault")}
+    ${refuse_invalid(store.indexed, store.operator, f"{name}_")}\
   % endif
   % if part.step_count > 1:
     }
