@@ -74,6 +74,10 @@ class Indexed:
         grid = np.indices(self.table.shape[len(self.indices) :], sparse=True)
         return tuple(np.broadcast_to(each, self.shape) for each in (*indices, *grid))
 
+    def places(self, indices: Sequence[Array]) -> Array:
+        """Each position's element, counted row by row through the table."""
+        return np.asarray(np.ravel_multi_index(self.coordinates(indices), self.table.shape, mode="wrap"))
+
     def resized(self, sizes: Shape, aligned: bool) -> tuple["Indexed", Callable[[Operand], Operand]]:
         """A small relative whose last long dimensions have `sizes`, and a way to resize other operands to fit it."""
         shape = related_shape(self.shape, sizes)
@@ -90,3 +94,9 @@ class Indexed:
 
     def describe(self) -> str:
         return f"{'×'.join(map(str, self.shape)) or 1} in {math.prod(self.sizes)}"
+
+
+def store_in_order(table: Array, places: Array, values: Array) -> None:
+    """For references: of the values that meet, the last wins, which numpy's own assignment does not promise."""
+    touched, last = np.unique(places.ravel()[::-1], return_index=True)
+    table.flat[touched] = values.ravel()[::-1][last]

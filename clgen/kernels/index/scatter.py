@@ -20,7 +20,7 @@ from clgen.ir.expressions.evaluation import convert, widen
 from clgen.ir.layout import Array, Operand, Shape, count
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_scalar, random_values
-from clgen.kernels.index.indexed import Indexed
+from clgen.kernels.index.indexed import Indexed, store_in_order
 from clgen.kernels.index.scatter_plans import COMBINERS, LOCAL_ELEMENTS, STEPS_PER_LAUNCH, ScatterPlanner
 from clgen.kernels.sizing import BUSY_UNIT, SMALL, default_group_size, group_sizes, streaming_width
 from clgen.kernels.space import Grid, Settings, Space
@@ -157,11 +157,10 @@ class ScatterProblem(Problem):
         if self.scaled:
             values = values * widen(convert(sample.scalars[0], wide))
         kept = np.broadcast_to(indices[0] != self.skipped, self.shape)
-        places = np.ravel_multi_index(self.indexed.coordinates(indices), self.table.shape, mode="wrap")[kept]
+        places = self.indexed.places(indices)[kept]
         values = np.broadcast_to(values, self.shape)[kept]
         if self.reduction == "store":
-            touched, last = np.unique(places[::-1], return_index=True)
-            table[touched] = values[::-1][last]
+            store_in_order(table, places, values)
             return [table.reshape(self.table.shape)]
         terms = np.maximum(np.bincount(places, minlength=table.size) + self.include_self, 1)
         if not self.include_self:

@@ -18,7 +18,7 @@ from clgen.ir.plan import Plan
 from clgen.kernels import counters
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_scalar, random_values
-from clgen.kernels.index.indexed import Indexed
+from clgen.kernels.index.indexed import Indexed, store_in_order
 from clgen.kernels.sizing import default_group_size, group_sizes
 from clgen.kernels.space import Grid, Settings, Space
 from clgen.kernels.views import View
@@ -181,9 +181,7 @@ class StoresProblem(Problem):
             values = np.broadcast_to(convert(values, store.table.dtype), store.shape)
             table = np.array(sample.updated[at])
             if indices:
-                places = np.ravel_multi_index(store.indexed.coordinates(indices), table.shape, mode="wrap")
-                touched, last = np.unique(np.ravel(places)[::-1], return_index=True)
-                table.flat[touched] = values.ravel()[::-1][last]
+                store_in_order(table, store.indexed.places(indices), values)
             tables.append(table if indices else values)
         return tables
 
