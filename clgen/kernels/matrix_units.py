@@ -15,10 +15,11 @@ from typing import Any
 from clgen import rendering
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
+from clgen.ir.layout import ALIGNMENT
 from clgen.kernels.space import Settings
 
 N = 16
-CHUNK_BYTES = 16  # the widest load
+CHUNK_BYTES = ALIGNMENT  # the widest load
 NVIDIA_LOCAL_BYTES = 48 * 1024 - 256  # its driver takes a little for itself
 
 

@@ -68,10 +68,9 @@ class AlignmentProblem(Problem):
         if not batch:
             return Plan()
         kernel = KernelBuilder("alignment", device, self.inputs + self.outputs, 2 * batch * states)
-        for slot, operand in enumerate(self.inputs):
-            kernel.input(("scores", "targets", "lengths")[slot], slot, operand.dtype)
-        for slot, name in enumerate(("losses", "lattice", "recent"), len(self.inputs)):
-            kernel.output(name, slot, real)
+        names = "scores", "targets", "lengths", "losses", "lattice"
+        kernel.operands(dict(zip(names, self.inputs + self.outputs, strict=True)), len(self.inputs))
+        kernel.output("recent", len(names), real)
         launch = kernel.launch("ragged/alignment.mako", batch, int(settings["group_size"]), problem=self)
         return Plan((launch,), (2 * batch * states * real.itemsize,))
 

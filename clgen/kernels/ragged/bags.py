@@ -94,10 +94,9 @@ class BagProblem(Problem):
         if not items:
             return Plan()
         kernel = KernelBuilder("bags", device, self.inputs + self.outputs, items)
-        for slot, operand in enumerate(self.inputs):
-            kernel.input(("table", "indices", "offsets", "weights")[slot], slot, operand.dtype)
-        for slot, operand in enumerate(self.outputs):
-            kernel.output(("result", "owners", "sizes", "winners")[slot], len(self.inputs) + slot, operand.dtype)
+        inputs = dict(zip(("table", "indices", "offsets", "weights"), self.inputs, strict=False))
+        outputs = dict(zip(("result", "owners", "sizes", "winners"), self.outputs, strict=False))
+        kernel.operands(inputs | outputs, len(inputs))
         along, rows = Axis(columns, {"table": column_stride}), Axis(2, {"table": row_stride})
         table = View.along(kernel, "table", self.table, along, [rows], width)
         groups = ceil_div(items, group_size)

@@ -73,9 +73,8 @@ class SearchProblem(Problem):
             "values": self.values.strides if self.values else (*(0 for _ in self.output.shape[1:]), 1),
         }
         kernel = KernelBuilder("search", device, [*self.inputs, self.output])
-        for slot, (name, operand) in enumerate(zip(("sequence", "values"), self.inputs, strict=False)):
-            kernel.input(name, slot, operand.dtype)
-        kernel.output("output", len(self.inputs), self.output.dtype)
+        inputs = dict(zip(("sequence", "values"), self.inputs, strict=False))
+        kernel.operands(inputs | {"output": self.output}, len(inputs))
         kernel.size("value_count", self.output.size)
         kernel.size("row_length", self.sequence.shape[-1])
         kernel.size("sequence_step", self.sequence.strides[-1])
