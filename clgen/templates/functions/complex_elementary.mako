@@ -49,6 +49,7 @@ ${T} ${dtype.function("rsqrt")}(const ${T} z) {
 <%def name="sinh(dtype)">
 <% T = dtype.c_type %>
 ${T} ${dtype.function("sinh")}(const ${T} z) {
+  if (fabs(z.x) > 80) return ${dtype.function("grown")}(fabs(z.x), (${T})(sign(z.x) * cos(z.y), sin(z.y)) / 2);
   return (${T})(sinh(z.x) * cos(z.y), z.y == 0 ? z.y : cosh(z.x) * sin(z.y));
 }
 </%def>
@@ -56,6 +57,7 @@ ${T} ${dtype.function("sinh")}(const ${T} z) {
 <%def name="cosh(dtype)">
 <% T = dtype.c_type %>
 ${T} ${dtype.function("cosh")}(const ${T} z) {
+  if (fabs(z.x) > 80) return ${dtype.function("grown")}(fabs(z.x), (${T})(cos(z.y), sign(z.x) * sin(z.y)) / 2);
   return (${T})(cosh(z.x) * cos(z.y), z.y == 0 ? z.y : sinh(z.x) * sin(z.y));
 }
 </%def>
