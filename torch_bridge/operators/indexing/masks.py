@@ -1,7 +1,4 @@
-"""Operators whose results are as long as a mask has true elements, or as counts add up to.
-
-Masks are compacted by blocks. With counts, the owner of a result's place `j` is the first whose total exceeds `j`.
-"""
+"""Operators that visit the true elements of a mask in order. Masks are compacted by blocks."""
 
 import math
 from typing import Any
@@ -12,7 +9,6 @@ from torch import Tensor
 from clgen.ir import dtypes
 from clgen.ir.expressions import where
 from clgen.kernels.scan import CompactionProblem, MaskCountProblem
-from clgen.kernels.sort import SearchProblem
 from torch_bridge.dispatch import Leaves, Planner, aten, broadcast_shape, composite, operand, planned
 from torch_bridge.dispatch.outputs import check_in_place_shape
 from torch_bridge.operators.cumulative import scan
@@ -28,11 +24,6 @@ def _running_count(plan: Planner, x: Tensor) -> Tensor:
 
 def _last(totals: Tensor) -> int:
     return int(totals[-1]) if totals.numel() else 0
-
-
-def _find_owners(plan: Planner, totals: Tensor, owners: Tensor) -> Tensor:
-    plan.run(SearchProblem(operand(totals), None, operand(owners), right=True), [totals], [owners])
-    return owners
 
 
 @planned(takes_float8=True)
@@ -131,25 +122,3 @@ def _spread(plan: Planner, x: Tensor, mask: Tensor, source: Tensor, totals: Tens
     taken = plan.empty(totals.shape, x.dtype)
     steps.gather(plan, "masked_scatter", plan.reshape(source, (source.numel(), 1)), [places], taken)
     return plan.map(where, x, mask, taken.view(x.shape), x)
-
-
-@composite(aten.repeat_interleave.Tensor)
-def repeat_interleave(repeats: Tensor, *, output_size: int | None = None) -> Any:
-    if repeats.dim() != 1:
-        raise RuntimeError("repeat_interleave only accept 1D vector as repeat")
-    if repeats.dtype not in (torch.int32, torch.int64):
-        raise NotImplementedError(f"repeat_interleave: repeats has to be int32 or int64, but got {repeats.dtype}")
-    if not repeats.numel():
-        return torch.empty_like(repeats)
-    totals = repeats.cumsum(0)
-    size, least = torch.stack([totals[-1], repeats.min().long()]).tolist()
-    if least < 0:
-        raise RuntimeError("repeats can not be negative")
-    if output_size not in (None, size):
-        raise RuntimeError(f"allocated size does not match required size: output_size is {output_size}, not {size}")
-    return _owners(totals, size, repeats.dtype)
-
-
-@planned()
-def _owners(plan: Planner, totals: Tensor, size: int, dtype: torch.dtype) -> Tensor:
-    return _find_owners(plan, totals, plan.empty((size,), dtype))
