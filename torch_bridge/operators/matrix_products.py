@@ -58,6 +58,12 @@ def _multiply_add(
     return multiply(plan, out, left, right, activation(product + added), leaves)
 
 
+def check_depths(left: Tensor, right: Tensor) -> None:
+    if left.size(-1) != right.size(-2):
+        shapes = ("x".join(map(str, factor.shape)) for factor in (left, right))
+        raise RuntimeError("mat1 and mat2 shapes cannot be multiplied ({} and {})".format(*shapes))
+
+
 def _result(plan: Planner, left: Tensor, right: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """The product's tensor, for factors whose ranks and dtypes are already checked."""
     if left.dim() == 3 and (right.size(0), right.size(1)) != (left.size(0), left.size(2)):
@@ -65,9 +71,7 @@ def _result(plan: Planner, left: Tensor, right: Tensor, dtype: torch.dtype | Non
             f"Expected size for first two dimensions of batch2 tensor to be: [{left.size(0)}, {left.size(2)}] "
             f"but got: [{right.size(0)}, {right.size(1)}]."
         )
-    if left.size(-1) != right.size(-2):
-        shapes = ("x".join(map(str, factor.shape)) for factor in (left, right))
-        raise RuntimeError("mat1 and mat2 shapes cannot be multiplied ({} and {})".format(*shapes))
+    check_depths(left, right)
     return plan.empty((*left.shape[:-1], right.size(-1)), dtype or left.dtype)
 
 

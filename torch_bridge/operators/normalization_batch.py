@@ -24,7 +24,7 @@ Maybe = Tensor | None
 Results = tuple[Tensor, ...]
 
 
-def _channels(x: Tensor) -> tuple[Shape, Shape]:
+def channel_layout(x: Tensor) -> tuple[Shape, Shape]:
     """The shape of one value for each channel, and the other dimensions."""
     return (1, x.size(1), *[1] * (x.dim() - 2)), (0, *range(2, x.dim()))
 
@@ -47,7 +47,7 @@ def batch_norm(
     eps: Scalar,
 ) -> Results:
     dtype = parameter_dtype("batch_norm", x, weight, bias, running_mean, running_var)
-    shape, dims = _channels(x)
+    shape, dims = channel_layout(x)
     if (running_mean is None) != (running_var is None):
         raise ValueError("running_mean and running_var must either both be None or neither be None")
     if not training:
@@ -120,7 +120,7 @@ def batch_norm_backward(
         statistics = {"mean": saved_mean, "inverse_deviation": saved_inverse}
     dtype = parameter_dtype("batch_norm_backward", x, weight, *statistics.values())
     check_gradient(gradient, x)
-    shape, dims = _channels(x)
+    shape, dims = channel_layout(x)
     of_input = plan.empty_like(x, memory_format=suggested_format(x)) if wanted[0] else None
     of_weight, of_bias = (plan.empty((x.size(1),), dtype) if needed else None for needed in wanted[1:])
     if any(wanted):

@@ -10,7 +10,7 @@ from clgen.ir.expressions import Expression
 from torch_bridge.device.tensors import dtype_of
 from torch_bridge.dispatch import Leaves, Planner, aten, composite, planned, suggested_format
 from torch_bridge.operators.checks import check_floating, check_gradient
-from torch_bridge.operators.normalization_batch import batch_norm_backward
+from torch_bridge.operators.normalization_batch import batch_norm_backward, channel_layout
 from torch_bridge.operators.normalization_plans import shaped
 
 Maybe = Tensor | None
@@ -23,7 +23,7 @@ def _real(x: Tensor) -> torch.dtype:
 
 @composite(aten.batch_norm_stats.default)
 def statistics(x: Tensor, eps: float) -> tuple[Tensor, Tensor]:
-    variance, mean = torch.var_mean(x.to(_real(x)), (0, *range(2, x.dim())), correction=0)
+    variance, mean = torch.var_mean(x.to(_real(x)), channel_layout(x)[1], correction=0)
     return mean, (variance + eps).rsqrt()
 
 
@@ -58,7 +58,7 @@ def _by_channel(plan: Planner, function: Callable[..., Expression], *whole: Tens
     """`function` gets the elements, and by name the channel's values, but for those that are None."""
     x, leaves = whole[0], Leaves()
     real, result = dtype_of(_real(x)), plan.empty_like(x, memory_format=suggested_format(x))
-    values = shaped(plan, (1, x.size(1), *[1] * (x.dim() - 2)), **channels)
+    values = shaped(plan, channel_layout(x)[0], **channels)
     elements = [leaves.read(each, real) for each in whole]
     named = {name: leaves.read(each, real) for name, each in values.items() if each is not None}
     plan.broadcast([result], [function(*elements, **named)], leaves)

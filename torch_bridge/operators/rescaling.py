@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torch_bridge.dispatch import aten, composite, on_cpu, wrap_dim
+from torch_bridge.operators.indexing.steps import check_index_dtype
 
 _RENORM_EPSILON = 1e-7
 
@@ -38,8 +39,7 @@ def renorm(x: Tensor, order: float, dim: int, limit: float) -> Tensor:
 def embedding_renorm_(weight: Tensor, indices: Tensor, limit: float, order: float) -> Tensor:
     if weight.dim() != 2:
         raise RuntimeError(f"embedding_renorm_: expected a 2-dimensional weight, but got {weight.dim()} dimensions")
-    if indices.dtype not in (torch.int32, torch.int64):
-        raise RuntimeError(f"embedding_renorm_: expected Long or Int indices, but got {indices.dtype}")
+    check_index_dtype("embedding_renorm_", indices)
     if indices.numel():
         # A row that is named twice is written twice, with the same values.
         rows = [indices.reshape(-1)]

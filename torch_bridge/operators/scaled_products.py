@@ -14,7 +14,8 @@ from clgen.ir.layout import ceil_div
 from torch_bridge.device.tensors import FLOAT8S
 from torch_bridge.dispatch import Leaves, Planner, aten, planned
 from torch_bridge.operators import precision
-from torch_bridge.operators.matrix_products import multiply
+from torch_bridge.operators.matrix_products import check_depths, multiply
+from torch_bridge.operators.quantized_products import widened
 from torch_bridge.operators.unpacking import Unpacked
 
 _BLOCK = 128
@@ -31,11 +32,9 @@ class _Scaled(NamedTuple):
     block: tuple[int, int] | None = None
 
     def unpacked(self, plan: Planner, dtype: torch.dtype) -> Unpacked:
-        rows, depth = self.codes.shape
         if not self.block:
-            factor = Unpacked(dtype, rows=(rows,), columns=(depth,))
-            factor.value = factor.read(self.codes)
-            return factor
+            return widened(self.codes, dtype)
+        rows, depth = self.codes.shape
         # Where the last block is cut short, smaller ones fit, among which the scales are repeated.
         height, width = math.gcd(rows, self.block[0]), math.gcd(depth, self.block[1])
         down, across, scales = rows // height, depth // width, self.scales
@@ -55,9 +54,7 @@ def _check_factors(left: Tensor, right: Tensor) -> None:
             raise RuntimeError(f"{name} must be a matrix")
         if factor.dtype not in FLOAT8S:
             raise ValueError(f"Expected {name} to be Float8 matrix got {factor.dtype}")
-    if left.size(1) != right.size(0):
-        shapes = ("x".join(map(str, factor.shape)) for factor in (left, right))
-        raise RuntimeError("mat1 and mat2 shapes cannot be multiplied ({} and {})".format(*shapes))
+    check_depths(left, right)
 
 
 def _multiply_scaled(

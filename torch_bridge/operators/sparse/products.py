@@ -9,6 +9,7 @@ from torch_bridge.compat.library import COMPRESSED, COO
 from torch_bridge.compat.sparse import coo, indices_of, values_of
 from torch_bridge.dispatch import aten
 from torch_bridge.operators.embedding_bag import embedding_bag
+from torch_bridge.operators.matrix_products import check_depths
 from torch_bridge.operators.sparse.arithmetic import as_coo, deliver, in_layout_of, is_dense
 from torch_bridge.operators.sparse.registration import run_on_cpu, sparse
 from torch_bridge.operators.sparse.structure import compress
@@ -29,8 +30,9 @@ def _sparse_by_dense(left: Tensor, right: Tensor) -> Tensor:
 
 @sparse("mm")
 def mm(left: Tensor, right: Tensor) -> Tensor:
-    if left.dim() != 2 or right.dim() != 2 or left.size(1) != right.size(0):
-        raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({list(left.shape)} and {list(right.shape)})")
+    if left.dim() != 2 or right.dim() != 2:
+        raise RuntimeError(f"mat1 and mat2 must be matrices, but got {list(left.shape)} and {list(right.shape)}")
+    check_depths(left, right)
     if left.dtype != right.dtype:
         raise RuntimeError(f"expected mat1 and mat2 to have the same dtype, but got {left.dtype} and {right.dtype}")
     if not (is_dense(left) or is_dense(right)):
