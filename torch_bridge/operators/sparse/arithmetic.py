@@ -7,30 +7,9 @@ from torch import Tensor
 
 from torch_bridge.compat.library import COO
 from torch_bridge.compat.sparse import coo, indices_of, values_of
+from torch_bridge.operators.sparse.layouts import as_coo, deliver, in_layout_of, in_place, is_dense, with_out
 from torch_bridge.operators.sparse.registration import sparse
 from torch_bridge.operators.sparse.structure import flat_indices
-
-
-def is_dense(value: Any) -> bool:
-    return not isinstance(value, Tensor) or value.layout is torch.strided
-
-
-def as_coo(tensor: Tensor) -> Tensor:
-    return tensor if tensor.is_sparse else tensor.to_sparse()
-
-
-def in_layout_of(model: Tensor, tensor: Tensor) -> Tensor:
-    return tensor if model.is_sparse else tensor.coalesce().to_sparse(layout=model.layout)
-
-
-def deliver(result: Tensor, out: Tensor) -> Tensor:
-    if not torch.can_cast(result.dtype, out.dtype):
-        raise RuntimeError(f"Can't convert result type {result.dtype} to output {out.dtype}")
-    if is_dense(out):
-        return out.resize_(result.shape).copy_(result.to_dense())
-    if out.layout != result.layout:
-        raise RuntimeError(f"expected an output with layout {result.layout}, but got {out.layout}")
-    return out.zero_().resize_as_sparse_(result).copy_(result)
 
 
 def _check_sizes(name: str, first: Tensor, second: Tensor) -> None:
@@ -106,26 +85,11 @@ def multiply(first: Any, second: Any) -> Tensor:
     return in_layout_of(pattern, coo(indices.clone(), values, pattern.shape, entries.is_coalesced()))
 
 
-@sparse("mul_.Tensor")
-def multiply_(first: Tensor, second: Any) -> Tensor:
-    return deliver(multiply(first, second), first)
-
-
-@sparse("mul.out")
-def multiply_out(first: Tensor, second: Any, *, out: Tensor) -> Tensor:
-    return deliver(multiply(first, second), out)
-
-
 @sparse("div.Tensor", COO)
 def divide(tensor: Tensor, divisor: Any) -> Tensor:
     if isinstance(divisor, Tensor) and (divisor.dim() or not is_dense(divisor)):
         raise RuntimeError("Sparse division requires a scalar or zero-dim dense tensor divisor")
     return coo(indices_of(tensor).clone(), values_of(tensor) / divisor, tensor.shape, tensor.is_coalesced())
-
-
-@sparse("div_.Tensor", COO)
-def divide_(tensor: Tensor, divisor: Any) -> Tensor:
-    return deliver(divide(tensor, divisor), tensor)
 
 
 @sparse("sparse_mask")
@@ -134,3 +98,8 @@ def sparse_mask(tensor: Tensor, mask: Tensor) -> Tensor:
     pattern = as_coo(mask)
     indices = indices_of(pattern).clone()
     return in_layout_of(mask, coo(indices, _values_at(tensor, indices)[0], mask.shape, pattern.is_coalesced()))
+
+
+sparse("mul_.Tensor")(in_place(multiply))
+sparse("mul.out")(with_out(multiply))
+sparse("div_.Tensor", COO)(in_place(divide))

@@ -10,7 +10,7 @@ from torch_bridge.compat.sparse import coo, indices_of, values_of
 from torch_bridge.dispatch import aten
 from torch_bridge.operators.embedding_bag import embedding_bag
 from torch_bridge.operators.matrix_products import check_depths
-from torch_bridge.operators.sparse.arithmetic import as_coo, deliver, in_layout_of, is_dense
+from torch_bridge.operators.sparse.layouts import as_coo, in_layout_of, in_place, is_dense, with_out
 from torch_bridge.operators.sparse.registration import run_on_cpu, sparse
 from torch_bridge.operators.sparse.structure import compress
 
@@ -94,10 +94,6 @@ def sampled_addmm(pattern: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1
     return in_layout_of(pattern, coo(indices_of(entries), values, pattern.shape, is_coalesced=True))
 
 
-def _with_out(function: Any) -> Any:
-    return lambda *arguments, out, **keywords: deliver(function(*arguments, **keywords), out)
-
-
-sparse("mm.out")(_with_out(mm))
-sparse("addmm.out")(_with_out(addmm))
-sparse("addmm_")(lambda addend, *factors, **scales: deliver(addmm(addend, *factors, **scales), addend))
+sparse("mm.out")(with_out(mm))
+sparse("addmm.out")(with_out(addmm))
+sparse("addmm_")(in_place(addmm))
