@@ -164,3 +164,23 @@ def test_an_operator_with_no_kernel_falls_back_as_dense_ones_do(monkeypatch):
 
     same(gradient, matrix(torch.sparse_csr), randn(7, 3))
     torch.ocl.reset_fallbacks()
+
+
+@pytest.mark.parametrize(
+    "sparse",
+    [lambda: randn(2, 4, 4).to_sparse_csr(), lambda: matrix(torch.sparse_coo, shape=(4, 4)).to_sparse_bsr((2, 2))],
+    ids=["batch", "blocks"],
+)
+def test_arithmetic_on_batches_and_blocks_falls_back(sparse, monkeypatch):
+    monkeypatch.setattr(config, "fallback", "allow")
+    same(lambda x: x * 2, sparse())
+    same(lambda x: x.mul_(2), sparse())
+    same(torch.Tensor.sparse_mask, randn(*sparse().shape, seed=1), sparse())
+    torch.ocl.reset_fallbacks()
+
+
+def test_integers_are_not_added_with_a_fractional_alpha():
+    sparse = matrix(torch.sparse_coo, dtype=torch.int64).to("ocl")
+    for first in (sparse, sparse.to_dense()):
+        with pytest.raises(RuntimeError, match="alpha must not be a floating point number"):
+            first.add(sparse, alpha=0.5)

@@ -7,8 +7,17 @@ from torch import Tensor
 
 from torch_bridge.compat.library import COO
 from torch_bridge.compat.sparse import coo, indices_of, values_of
-from torch_bridge.operators.sparse.layouts import as_coo, deliver, in_layout_of, in_place, is_dense, with_out
-from torch_bridge.operators.sparse.registration import sparse
+from torch_bridge.dispatch import aten, on_cpu
+from torch_bridge.operators.sparse.layouts import (
+    as_coo,
+    deliver,
+    has_blocks_or_batch,
+    in_layout_of,
+    in_place,
+    is_dense,
+    with_out,
+)
+from torch_bridge.operators.sparse.registration import run_on_cpu, sparse
 from torch_bridge.operators.sparse.structure import flat_indices
 
 
@@ -19,6 +28,12 @@ def _check_sizes(name: str, first: Tensor, second: Tensor) -> None:
         )
 
 
+def _check_sum(first: Tensor, second: Tensor, alpha: Any) -> None:
+    _check_sizes("add", first, second)
+    if isinstance(alpha, float | complex):  # only its type can be wrong
+        on_cpu(aten.add.Tensor, first, second, alpha=type(alpha)(2))
+
+
 @sparse("add.Tensor")
 def add(first: Tensor, second: Tensor, *, alpha: Any = 1) -> Tensor:
     if is_dense(first):
@@ -27,7 +42,9 @@ def add(first: Tensor, second: Tensor, *, alpha: Any = 1) -> Tensor:
         if first.is_sparse:
             raise RuntimeError("add(sparse, dense) is not supported. Use add(dense, sparse) instead.")
         return add(second * alpha, first)
-    _check_sizes("add", first, second)
+    if has_blocks_or_batch(first):
+        return run_on_cpu(aten.add.Tensor, first, second, alpha=alpha)  # type: ignore[no-any-return]
+    _check_sum(first, second, alpha)
     one, other = as_coo(first), as_coo(second)
     if one.sparse_dim() != other.sparse_dim():
         raise RuntimeError(
@@ -43,7 +60,7 @@ def add(first: Tensor, second: Tensor, *, alpha: Any = 1) -> Tensor:
 def add_(first: Tensor, second: Tensor, *, alpha: Any = 1) -> Tensor:
     if not is_dense(first):
         return deliver(add(first, second, alpha=alpha), first)
-    _check_sizes("add", first, second)
+    _check_sum(first, second, alpha)
     if not torch.can_cast(second.dtype, first.dtype):
         raise RuntimeError(f"Can't convert result type {second.dtype} to output {first.dtype} in add operation")
     second = as_coo(second)
@@ -72,6 +89,8 @@ def _values_at(tensor: Tensor, indices: Tensor) -> tuple[Tensor, Tensor | None]:
 @sparse("mul.Tensor")
 def multiply(first: Any, second: Any) -> Tensor:
     pattern, other = (second, first) if is_dense(first) else (first, second)
+    if has_blocks_or_batch(pattern):
+        return run_on_cpu(aten.mul.Tensor, first, second)  # type: ignore[no-any-return]
     entries = as_coo(pattern)
     indices, values = indices_of(entries), values_of(entries)
     if not isinstance(other, Tensor) or (is_dense(other) and not other.dim()):
@@ -95,6 +114,8 @@ def divide(tensor: Tensor, divisor: Any) -> Tensor:
 @sparse("sparse_mask")
 def sparse_mask(tensor: Tensor, mask: Tensor) -> Tensor:
     _check_sizes("sparse_mask", tensor, mask)
+    if has_blocks_or_batch(mask):
+        return run_on_cpu(aten.sparse_mask.default, tensor, mask)  # type: ignore[no-any-return]
     pattern = as_coo(mask)
     indices = indices_of(pattern).clone()
     return in_layout_of(mask, coo(indices, _values_at(tensor, indices)[0], mask.shape, pattern.is_coalesced()))

@@ -12,6 +12,13 @@ def is_dense(value: Any) -> bool:
     return not isinstance(value, Tensor) or value.layout is torch.strided
 
 
+def has_blocks_or_batch(value: Any) -> bool:
+    """COO keeps neither, so no result comes back from it to such a layout."""
+    return not (is_dense(value) or value.is_sparse) and (
+        value.layout in (torch.sparse_bsr, torch.sparse_bsc) or value.dim() - value.dense_dim() > 2
+    )
+
+
 def as_coo(tensor: Tensor) -> Tensor:
     return tensor if tensor.is_sparse else tensor.to_sparse()
 
