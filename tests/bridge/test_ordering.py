@@ -117,6 +117,11 @@ def test_histc_includes_both_ends_and_leaves_out_the_rest():
     compare(torch.histc, torch.ones(4), 3)
 
 
+@pytest.mark.parametrize("value", [1e8, -3e7, 1e30])
+def test_histc_puts_equal_large_values_in_the_middle(value):
+    assert torch.full((2,), value, device=DEVICE).histc(5).tolist() == [0, 0, 2, 0, 0]
+
+
 @sweep
 def test_histc_counts_integers_as_cuda_does():
     assert torch.tensor([0, 3, 3, 1, 9], device=DEVICE).histc(4, 0, 3).tolist() == [1, 1, 0, 2]

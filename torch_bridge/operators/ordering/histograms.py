@@ -71,7 +71,9 @@ def histc(x: Tensor, bins: int = 100, lowest: Any = 0, highest: Any = 0) -> Tens
     if is_integer:
         lowest, highest = int(lowest), int(highest)
     if lowest == highest:
-        lowest, highest = lowest - 1, highest + 1
+        # A large float would swallow a margin of 1, and leave the bins no width.
+        margin = 1 if is_integer else max(1, math.ldexp(dtype_of(x.dtype).compute.epsilon, math.frexp(lowest)[1]))
+        lowest, highest = lowest - margin, highest + margin
     return _totals(_equal_bins(flat, lowest, highest, bins), bins, None, x.dtype)
 
 
