@@ -97,6 +97,13 @@ def test_searches(right):
     compare(torch.searchsorted, torch.tensor([1, 2, 3]), 2.5, right=right)
 
 
+@pytest.mark.parametrize("number", [1e6, -100_000])
+def test_a_number_beyond_the_dtype_is_searched_as_an_infinity(number):
+    row = torch.tensor([1, 2, torch.inf], dtype=torch.float16)
+    compare(torch.searchsorted, row, number)
+    compare(torch.isin, row, number)
+
+
 @pytest.mark.parametrize("count", [0, 3, 40])
 def test_isin_with_mostly_nan_members(count):
     members = torch.tensor([1, NAN, 0, *[NAN] * 30, 3, 7, 8, 9, 10, 11, 12])[:count]

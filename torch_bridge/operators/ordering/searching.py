@@ -25,7 +25,10 @@ def search(plan: Planner, sequence: Tensor, values: Tensor, right: bool, dtype: 
 def _as_tensor(value: Any, other: Tensor) -> Tensor:
     if isinstance(value, Tensor):
         return value
-    return other.new_full((), value, dtype=torch.result_type(other, value))
+    dtype = torch.result_type(other, value)
+    if dtype.is_floating_point and abs(value) > torch.finfo(dtype).max:  # a fill would refuse it
+        value = torch.tensor(value, dtype=dtype, device="cpu").item()
+    return other.new_full((), value, dtype=dtype)
 
 
 def _in_order(sequence: Tensor, sorter: Tensor) -> Tensor:
