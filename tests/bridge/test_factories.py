@@ -52,6 +52,12 @@ def test_linspace_meets_both_ends(steps):
     compare(made(torch.logspace), LIKE, -1, 2, steps, base=3)
 
 
+@pytest.mark.parametrize("ends", [(1, torch.inf), (torch.inf, 1), (1, torch.nan)])
+def test_a_single_step_is_the_start(ends):
+    for function in (torch.linspace, torch.logspace):
+        compare(lambda like, function=function: function(*ends, 1, device=like.device), randn(1))
+
+
 def test_sequences_into_strided_outputs():
     compare(torch.arange, 0, 3, 0.5, out=torch.zeros(12)[::2])
     compare(torch.linspace, 0, 1, 6, out=torch.zeros(12)[::2])

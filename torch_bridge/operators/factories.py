@@ -102,7 +102,8 @@ def _spaced(plan: Planner, out: Tensor, start: Scalar, end: Scalar, base: Scalar
     if not (out.is_floating_point() or out.is_complex()):
         start, end = computed(int, start), computed(int, end)
     leaves, dtype, last = Leaves(), _widest(out.dtype), max(out.numel() - 1, 1)
-    step = leaves.read(computed(lambda start, end: (end - start) / last, start, end), dtype)
+    # A lone element is the start, even where the distance to the end is not finite.
+    step = leaves.read(computed(lambda start, end: (end - start) / last, start, end) if out.numel() > 1 else 0, dtype)
     done, left = counter(0), leaves.read(last, dtypes.int64) - counter(0)
     # Each half is counted from its own end, so that both ends are met exactly.
     value = where(
