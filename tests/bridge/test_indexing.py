@@ -189,3 +189,7 @@ def test_masks_of_several_blocks(share):
     compare(torch.nonzero, (x * mask).T, strides=False)
     for size in (5, 13000):
         compare(torch.nonzero_static, mask, size=size, fill_value=-7)
+
+
+def test_real_tensors_are_not_added_with_an_imaginary_alpha():
+    compare_errors(torch.index_add, randn(3), 0, torch.tensor([0]), randn(1), alpha=1j)

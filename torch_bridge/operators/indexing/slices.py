@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_bridge.dispatch import Planner, at_least_1d, aten, planned, wrap_dim
+from torch_bridge.dispatch import Planner, at_least_1d, aten, example_of, planned, wrap_dim
 from torch_bridge.operators.checks import check_fits
 from torch_bridge.operators.indexing import steps
 from torch_bridge.operators.indexing.steps import Update, table_along, updating
@@ -56,6 +56,8 @@ def _update(
 def index_add(
     plan: Planner, update: Update, x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = None
 ) -> Tensor:
+    if isinstance(example_of(alpha), complex):
+        check_fits(alpha, x.dtype)
     return _update(plan, update, "index_add_", x, dim, index, source, reduction="sum", scale=alpha)
 
 
