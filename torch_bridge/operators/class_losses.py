@@ -10,8 +10,7 @@ from clgen.ir.expressions import counter, where
 from clgen.kernels.index import ClassLossProblem
 from torch_bridge.dispatch import Leaves, Planner, aten, operand, planned
 from torch_bridge.operators.checks import check_floating
-
-_REDUCTIONS = ("none", "mean", "sum")  # in the order of torch's numbers for them
+from torch_bridge.operators.losses import MEAN, NONE, reduction_name
 
 
 def _checked_targets(name: str, scores: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
@@ -56,11 +55,11 @@ def _declare(name: str) -> None:
         plan: Planner, scores: Tensor, targets: Tensor, weights: Tensor | None, reduction: int, ignore_index: int
     ) -> tuple[Tensor, Tensor]:
         targets = _checked_targets(name, scores, targets, weights)
-        loss = plan.empty(targets.shape if _REDUCTIONS[reduction] == "none" else (), scores.dtype)
+        loss = plan.empty(targets.shape if reduction == NONE else (), scores.dtype)
         total_weight = plan.empty((), scores.dtype)
         inputs = [_classes_first(scores), targets] + ([] if weights is None else [weights.view(-1)])
         described: list[Any] = [*map(operand, inputs), None][:3]
-        described += [operand(loss), _REDUCTIONS[reduction], ignore_index]
+        described += [operand(loss), reduction_name(reduction), ignore_index]
         problem = ClassLossProblem(name, *described)
         plan.run(problem, inputs, [loss, total_weight])
         return loss, total_weight
@@ -78,7 +77,7 @@ def _declare(name: str) -> None:
     ) -> Tensor:
         """Every score asks whether it is the target, which writes the zeros and the gradients in one pass."""
         targets = _checked_targets(name, scores, targets, weights)
-        shape = targets.shape if _REDUCTIONS[reduction] == "none" else torch.Size()
+        shape = targets.shape if reduction == NONE else torch.Size()
         if (gradient.shape != shape if shape else gradient.numel() != 1) or total_weight.numel() != 1:
             raise RuntimeError(
                 f"{name}_backward: expected a gradient of shape {list(shape)} and a single total_weight, "
@@ -88,7 +87,7 @@ def _declare(name: str) -> None:
             raise RuntimeError(f"{name}_backward: expected scalar type {scores.dtype} for all floating tensors")
         result, leaves = plan.empty(scores.shape, scores.dtype), Leaves()
         target, value = leaves.read(targets, dtypes.int64), -leaves.read(gradient.view(shape))
-        if _REDUCTIONS[reduction] == "mean":
+        if reduction == MEAN:
             value = value / leaves.read(total_weight.view(()))
         if weights is not None:
             value = value * leaves.read(weights.view(weights.numel(), *[1] * targets.dim()))

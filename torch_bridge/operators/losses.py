@@ -28,6 +28,12 @@ NONE, MEAN, SUM = range(3)  # ATen's Reduction
 Formula = Callable[..., Expression]
 
 
+def reduction_name(reduction: int) -> str:
+    if reduction not in (NONE, MEAN, SUM):
+        raise RuntimeError(f"reduction must be 0 (none), 1 (mean) or 2 (sum), but got {reduction}")
+    return ("none", "mean", "sum")[reduction]
+
+
 def _terms(leaves: Leaves, dtype: torch.dtype, values: Sequence[Any]) -> list[Expression]:
     return [leaves.read(value, dtype_of(dtype).compute) for value in values if value is not None]
 
@@ -36,12 +42,10 @@ def _forward(
     plan: Planner, formula: Formula, values: Sequence[Any], reduction: int, dtype: torch.dtype, like_input: bool = False
 ) -> Tensor:
     """Unreduced losses get the strides of an elementwise result, or with `like_input` those of the first value."""
-    if reduction not in (NONE, MEAN, SUM):
-        raise RuntimeError(f"reduction must be 0 (none), 1 (mean) or 2 (sum), but got {reduction}")
     leaves = Leaves()
     loss = formula(*_terms(leaves, dtype, values))
     if reduction != NONE:
-        return reduce(plan, leaves, [("mean" if reduction == MEAN else "sum", loss)], [dtype])[0]
+        return reduce(plan, leaves, [(reduction_name(reduction), loss)], [dtype])[0]
     shape = broadcast_shape(*(tensor.shape for tensor in leaves.tensors))
     like_input &= shape == values[0].shape
     result = plan.empty(
