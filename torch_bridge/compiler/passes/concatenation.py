@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from clgen.ir.expressions import Expression, counter, element, substitute
-from torch_bridge.compiler.passes import pointwise, pruning
+from torch_bridge.compiler.passes import inlining, pointwise, pruning
 from torch_bridge.compiler.passes.formulas import Formula, formula_of, select
 from torch_bridge.compiler.steps import Access, Buffer, Schedule, Step
 
@@ -155,7 +155,7 @@ def _is_worth_it(pieces: Sequence[Formula], whole: Formula) -> bool:
     target = whole.writes[0].operand
     if target.bytes * len(pieces) <= _FREE_BYTES:
         return True
-    if "where" in whole.operators and not pointwise.CHEAP.issuperset(whole.operators):
+    if "where" in whole.operators and not inlining.CHEAP.issuperset(whole.operators):
         return False
     loaded = sum(read.operand.bytes * (1 if read.operand.strides[0] else len(pieces)) for read in whole.reads)
     added = loaded - sum(read.operand.bytes for piece in pieces for read in piece.reads)

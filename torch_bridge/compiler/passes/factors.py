@@ -16,7 +16,7 @@ from clgen.kernels.gemm import GemmProblem, UnpackProblem
 from clgen.kernels.product.contraction import epilogue_or_sum, operands_of
 from clgen.kernels.product.matrix_vector import MOST_VECTORS
 from clgen.kernels.product.prologue import Prologue
-from torch_bridge.compiler.passes import pointwise
+from torch_bridge.compiler.passes import inlining
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
 from torch_bridge.compiler.passes.row_totals import with_totals
 from torch_bridge.compiler.steps import Access, Schedule, Step
@@ -105,7 +105,7 @@ def _is_cheap(factor: _Factor, most_operators: int = _MOST_VECTOR_OPERATORS) -> 
         if node.operator in ("element", "counter") or varying.intersection(node.operands):
             varying.add(node)
     operators = [node.operator for node in varying if node.operands]
-    return len(operators) <= most_operators and pointwise.CHEAP.issuperset(set(operators) - {"lookup"})
+    return len(operators) <= most_operators and inlining.CHEAP.issuperset(set(operators) - {"lookup"})
 
 
 def _add_prologue(
@@ -138,14 +138,14 @@ def _add_prologue(
         origins = *(origin for each in reversed(factor.steps) for origin in each.origins), *step.origins
         step = schedule.replace([step], Step(joined, reads, step.writes, scalars, origins), step.position)
         for producer in sorted(set(factor.steps), key=lambda each: -each.position):
-            pointwise.drop_if_unused(schedule, producer)
+            inlining.drop_if_unused(schedule, producer)
         return step
     return None
 
 
 def _with_a_producer(schedule: Schedule, product: Step, factor: _Factor, may_sum: bool) -> _Factor | None:
     for producer in schedule.producers(factor.formula.reads, product):
-        if not pointwise.can_repeat(schedule, producer, product) or _serves_others(schedule, producer, factor.steps):
+        if not inlining.can_repeat(schedule, producer, product) or _serves_others(schedule, producer, factor.steps):
             continue
         if isinstance(producer.problem, UnpackProblem) or formula_of(producer):
             longer = _after_elements(schedule, product, factor, producer)
@@ -182,9 +182,8 @@ def _after_elements(schedule: Schedule, product: Step, factor: _Factor, producer
     source, tables = (own, ()) if own else _unpacking(producer, len(factor.tables))
     if source.draws:
         return None
-    for index_map, links in pointwise.links_between(schedule, producer, source, product, factor.formula).items():
-        if moved := source.moved(index_map):
-            both = factor.formula.split(index_map).after(moved, {at: moved.stored(each) for at, each in links.items()})
+    for index_map, links in inlining.links_between(schedule, producer, source, product, factor.formula).items():
+        if both := inlining.inlined(source, factor.formula, index_map, links):
             roots = both.roots[len(source.roots) :]
             splits = iter(index_map.splits)
             parts = tuple(sum(itertools.islice(splits, len(each)), ()) for each in factor.parts)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from clgen.kernels.attention import AttentionProblem
 from clgen.kernels.gemm import GemmProblem
-from torch_bridge.compiler.passes import pointwise
+from torch_bridge.compiler.passes import inlining
 from torch_bridge.compiler.passes.formulas import formula_of
 from torch_bridge.compiler.steps import Access, Schedule, Step
 
@@ -15,7 +15,7 @@ def share(schedule: Schedule) -> None:
             copies = schedule.producers((read for read in step.reads if read not in shared.reads), step)
             schedule.replace([step], shared, step.position)
             for copy in copies:
-                pointwise.drop_if_unused(schedule, copy)
+                inlining.drop_if_unused(schedule, copy)
 
 
 def _in_attention(schedule: Schedule, step: Step) -> Step | None:
@@ -58,7 +58,7 @@ def _before_repeating(schedule: Schedule, reader: Step, view: Access, dimension:
     producer = schedule.producer(view.buffer, reader)
     if not producer or not (copy := formula_of(producer)) or not copy.is_copy:
         return None
-    if not pointwise.can_repeat(schedule, producer, reader):
+    if not inlining.can_repeat(schedule, producer, reader):
         return None
     if not (index_map := copy.followed(view, copy.writes[0])) or not (moved := copy.moved(index_map)):
         return None

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from clgen.ir.expressions import element, substitute, walk
 from clgen.kernels.reduce import ReduceProblem
-from torch_bridge.compiler.passes import pointwise
+from torch_bridge.compiler.passes import inlining
 from torch_bridge.compiler.passes.anchors import Anchor, anchor_of
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
 from torch_bridge.compiler.steps import Access, Schedule, Step
@@ -87,18 +87,18 @@ def _add_prologue(schedule: Schedule, step: Step, only_cheap: bool) -> Step | No
     base, count = anchor.formula, anchor.prologue_count
     read = [base.reads[node.value] for node in walk(base.roots[:count]) if node.operator == "element"]
     for producer in dict.fromkeys(schedule.producer(view.buffer, step) for view in read):
-        if not producer or not (source := formula_of(producer)) or not pointwise.can_repeat(schedule, producer, step):
+        if not producer or not (source := formula_of(producer)) or not inlining.can_repeat(schedule, producer, step):
             continue
         if only_cheap and not _widens(source):
             continue
-        for _, both in pointwise.inlinings(schedule, producer, source, step, base):
+        for _, both in inlining.inlinings(schedule, producer, source, step, base):
             own = replace(both, roots=both.roots[len(source.roots) :], writes=both.writes[len(source.writes) :])
             joined = anchor.rebuilt(own.keeping(range(len(own.writes)), count))
             if joined and not _overlaps(joined.writes, producer.reads):
                 joined = schedule.replace(
                     [step], replace(joined, origins=producer.origins + step.origins), step.position
                 )
-                pointwise.drop_if_unused(schedule, producer)
+                inlining.drop_if_unused(schedule, producer)
                 return joined
     return None
 

@@ -1,19 +1,9 @@
 """Merges element-wise steps with those that read their results."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-
 from clgen.kernels.reduce import ReduceProblem
+from torch_bridge.compiler.passes import inlining
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
-from torch_bridge.compiler.passes.index_maps import IndexMap
 from torch_bridge.compiler.steps import Schedule, Step
-
-CHEAP = {
-    *("cast", "where", "add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum"),
-    *("equal", "not_equal", "less", "less_equal", "bitwise_and", "bitwise_or", "bitwise_not"),
-    *("shift_left", "shift_right"),
-}
-_MOST_REPEATED = 8  # operators that may be computed once for each reader
 
 
 def fuse(schedule: Schedule) -> None:
@@ -29,71 +19,22 @@ def _merge_a_producer(schedule: Schedule, consumer: Step) -> Step | None:
     for producer in schedule.producers(formula.reads, consumer):
         if not (source := formula_of(producer)):
             continue
-        for index_map, links in (maps := links_between(schedule, producer, source, consumer, formula)).items():
-            if not (moved := source.moved(index_map)):
+        for index_map, links in (maps := inlining.links_between(schedule, producer, source, consumer, formula)).items():
+            if not (both := inlining.inlined(source, formula, index_map, links)):
                 continue
-            both = formula.split(index_map).after(moved, {read: moved.stored(write) for read, write in links.items()})
             origins = producer.origins + consumer.origins
-            is_one_to_one = formula.size == source.size and moved.writes[0].is_injective
+            is_one_to_one = formula.size == source.size and both.writes[0].is_injective
             may_absorb = is_one_to_one and len(maps) == 1 and bool(source.reads or source.counters)
             may_absorb = may_absorb and not _only_widens(schedule, producer, consumer, formula)
             if may_absorb and (merged := _absorb(schedule, producer, consumer, both)):
                 return merged
             own = both.keeping(range(len(source.roots), len(both.roots)))
-            is_worth_it = is_worth_repeating(schedule, producer, source, consumer, formula.size)
-            if is_worth_it and _is_valid(own) and can_repeat(schedule, producer, consumer):
+            is_worth_it = inlining.is_worth_repeating(schedule, producer, source, consumer, formula.size)
+            if is_worth_it and _is_valid(own) and inlining.can_repeat(schedule, producer, consumer):
                 merged = schedule.replace([consumer], own.as_step(origins), consumer.position)
-                drop_if_unused(schedule, producer)
+                inlining.drop_if_unused(schedule, producer)
                 return merged
     return None
-
-
-def links_between(
-    schedule: Schedule, producer: Step, source: Formula, consumer: Step, formula: Formula
-) -> dict[IndexMap, dict[int, int]]:
-    """Which of the consumer's reads is which of the producer's writes, by the way in which their elements pair up."""
-    maps: defaultdict[IndexMap, dict[int, int]] = defaultdict(dict)
-    for read, view in enumerate(formula.reads):
-        for write, own in enumerate(source.writes):
-            is_latest = view.buffer is own.buffer and schedule.producer(view.buffer, consumer) is producer
-            if is_latest and (index_map := source.followed(view, own)):
-                maps[index_map][read] = write
-    return maps
-
-
-def inlinings(
-    schedule: Schedule, producer: Step, source: Formula, consumer: Step, formula: Formula
-) -> Iterator[tuple[IndexMap, Formula]]:
-    """Each way to put `source` before `formula`, if that is worth computing it again."""
-    if is_worth_repeating(schedule, producer, source, consumer, formula.size):
-        for index_map, links in links_between(schedule, producer, source, consumer, formula).items():
-            if moved := source.moved(index_map):
-                stored = {at: moved.stored(write) for at, write in links.items()}
-                yield index_map, formula.split(index_map).after(moved, stored)
-
-
-def is_worth_repeating(schedule: Schedule, producer: Step, source: Formula, consumer: Step, size: int) -> bool:
-    """Whether a consumer of `size` elements should compute the producer's values itself."""
-    is_only_user = not any(schedule.is_needed(write.buffer, (producer, consumer)) for write in source.writes)
-    if is_only_user and size <= source.size:
-        return True
-    operators = source.operators
-    if len(operators) > _MOST_REPEATED or not CHEAP.issuperset(operators):
-        return False
-    read_bytes = sum(read.operand.bytes for read in source.reads)
-    return len(source.reads) <= 2 and read_bytes <= min(write.operand.bytes for write in source.writes)
-
-
-def can_repeat(schedule: Schedule, producer: Step, consumer: Step) -> bool:
-    """Whether the producer's inputs are still the same when the consumer runs."""
-    if any(producer.is_writer_of(read.buffer) for read in producer.reads):
-        return False
-    return schedule.is_free(producer.reads, (), producer.position, consumer.position)
-
-
-def drop_if_unused(schedule: Schedule, step: Step) -> None:
-    if not any(schedule.is_needed(write.buffer, [step]) for write in step.writes):
-        schedule.remove(step)
 
 
 def _only_widens(schedule: Schedule, producer: Step, consumer: Step, formula: Formula) -> bool:
@@ -101,9 +42,9 @@ def _only_widens(schedule: Schedule, producer: Step, consumer: Step, formula: Fo
 
     Such are the cast and the squares in a norm of a residual. The residual alone can then be a product's epilogue.
     """
-    source, operators = formula.reads[0], formula.operators
-    if len(formula.reads) > 1 or len(operators) > _MOST_REPEATED or not CHEAP.issuperset(operators):
+    if len(formula.reads) > 1 or not inlining.is_cheap(formula):
         return False
+    source = formula.reads[0]
     return schedule.is_needed(source.buffer, (producer, consumer)) and all(
         write.operand.bytes > source.operand.bytes
         and write.buffer not in schedule.visible

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from clgen.ir.expressions import element, scalar
 from clgen.kernels.index import ScatterProblem
 from clgen.kernels.index.stores import MOST_TURNS, Store, StoresProblem
-from torch_bridge.compiler.passes import pointwise
+from torch_bridge.compiler.passes import inlining
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
 from torch_bridge.compiler.steps import Access, Schedule, Step
 from torch_bridge.device import state
@@ -77,18 +77,18 @@ def _as_map(step: Step) -> list[_Part]:
 def _add_prologue(schedule: Schedule, step: Step, part: _Part) -> tuple[Step, _Part] | None:
     base = part.formula
     for producer in schedule.producers(base.reads, step):
-        if not (source := formula_of(producer)) or source.draws or not pointwise.can_repeat(schedule, producer, step):
+        if not (source := formula_of(producer)) or source.draws or not inlining.can_repeat(schedule, producer, step):
             continue
         if any(read.overlaps(step.writes[0]) for read in producer.reads):
             continue
-        for index_map, both in pointwise.inlinings(schedule, producer, source, step, base):
+        for index_map, both in inlining.inlinings(schedule, producer, source, step, base):
             indices = tuple(
                 each.viewed(index_map.shape, index_map.split(each.operand.strides)) for each in part.indices
             )
             joined = replace(part, formula=both.keeping([len(source.roots)]), indices=indices)
             if new := _as_step([joined], producer.origins + step.origins):
                 schedule.replace([step], new, step.position)
-                pointwise.drop_if_unused(schedule, producer)
+                inlining.drop_if_unused(schedule, producer)
                 return new, joined
     return None
 
