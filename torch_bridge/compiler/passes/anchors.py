@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from clgen.ir.expressions import accumulated, element, substitute
-from clgen.ir.expressions.nodes import scalar_dtypes
 from clgen.ir.layout import Operand, reduced_shape
 from clgen.kernels.conv import ConvProblem
 from clgen.kernels.conv.problem import ROLES
@@ -14,6 +13,7 @@ from clgen.kernels.norm.fused import FusedRowProblem, Plain, streams_of
 from clgen.kernels.product.contraction import epilogue_or_sum
 from clgen.kernels.reduce import ReduceProblem
 from torch_bridge.compiler.passes.formulas import Formula
+from torch_bridge.compiler.passes.product_parts import epilogue_scalars, factor_reads
 from torch_bridge.compiler.steps import Access, Step
 
 # These kernels keep many results in registers, so they cannot afford as much as one that is element-wise alone.
@@ -40,7 +40,7 @@ class _Product(Anchor):
         super().__init__(step)
         shape = step.writes[0].operand.shape
         epilogue = epilogue_or_sum(self.problem.epilogue, self.problem.main_dtype)
-        read_count, scalar_count = len(step.reads) - len(self.problem.extras), len(scalar_dtypes([epilogue]))
+        read_count, scalar_count = len(factor_reads(step)), len(epilogue_scalars(step))
         self._factor_reads, self._factor_scalars = step.reads[:read_count], step.scalars[scalar_count:]
         extras, output = tuple(read.broadcast_to(shape) for read in step.reads[read_count:]), step.writes[0]
         self.formula = Formula(

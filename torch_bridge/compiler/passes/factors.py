@@ -10,14 +10,13 @@ from typing import Any
 from clgen.errors import ProblemError
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, accumulated, constant, element, substitute, walk
-from clgen.ir.expressions.nodes import scalar_dtypes
 from clgen.ir.layout import Shape, dense_strides
 from clgen.kernels.gemm import GemmProblem, UnpackProblem
-from clgen.kernels.product.contraction import epilogue_or_sum, operands_of
 from clgen.kernels.product.matrix_vector import MOST_VECTORS
 from clgen.kernels.product.prologue import Prologue
 from torch_bridge.compiler.passes import inlining
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
+from torch_bridge.compiler.passes.product_parts import epilogue_scalars, factor_reads, left_reads
 from torch_bridge.compiler.passes.row_totals import with_totals
 from torch_bridge.compiler.steps import Access, Schedule, Step
 
@@ -115,7 +114,7 @@ def _add_prologue(
     problem: Any = step.problem
     if side in problem.prologues:
         return None
-    slot = len(operands_of("left", problem.left)) * (side == "right")
+    slot = len(left_reads(step)) * (side == "right")
     read, dtype = step.reads[slot].without_repeats(), problem.main_dtype
     shape = read.operand.shape
     if shape[-2:] != getattr(problem, side).shape[-2:]:
@@ -132,7 +131,7 @@ def _add_prologue(
             continue
         if any(write.overlaps(read) for write in step.writes for read in factor.reads):
             continue
-        first = len(step.scalars) if side == "right" else len(scalar_dtypes([epilogue_or_sum(problem.epilogue, dtype)]))
+        first = len(step.scalars if side == "right" else epilogue_scalars(step))
         scalars = *step.scalars[:first], *factor.formula.scalars, *step.scalars[first:]
         reads = *step.reads[:slot], *factor.reads, *step.reads[slot + 1 :]
         origins = *(origin for each in reversed(factor.steps) for origin in each.origins), *step.origins
@@ -173,7 +172,7 @@ def _serves_others(schedule: Schedule, producer: Step, taken: Collection[Step]) 
 def _has_factor(step: Step, access: Access) -> bool:
     if not isinstance(step.problem, GemmProblem):
         return False
-    others = *step.reads[len(step.reads) - len(step.problem.extras) :], *step.writes
+    others = *step.reads[len(factor_reads(step)) :], *step.writes
     return all(other.buffer is not access.buffer for other in others)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from clgen.ir.expressions import accumulated, substitute
 from clgen.kernels.gemm import GatedProblem, GemmProblem, SideBySideProblem
-from clgen.kernels.product.contraction import operands_of
 from clgen.kernels.product.prologue import Prologue
 from torch_bridge.compiler.passes.anchors import anchor_of
-from torch_bridge.compiler.steps import Access, Schedule, Step
+from torch_bridge.compiler.passes.product_parts import factor_reads, left_reads
+from torch_bridge.compiler.steps import Schedule, Step
 
 _MOST_SIDE_BY_SIDE = 4
 
@@ -27,7 +27,7 @@ def run_side_by_side(schedule: Schedule) -> None:
     for step in _products(schedule):
         problem: Any = step.problem
         form = problem.right.value if isinstance(problem.right, Prologue) else problem.right.order
-        kinds[_left_reads(step), problem.left, form, problem.epilogue].append(step)
+        kinds[left_reads(step), problem.left, form, problem.epilogue].append(step)
     for steps in kinds.values():
         while steps:
             first, group = steps[0], steps[:1]
@@ -42,11 +42,6 @@ def run_side_by_side(schedule: Schedule) -> None:
 
 def _products(schedule: Schedule) -> list[Step]:
     return [step for step in schedule if type(step.problem) is GemmProblem and step.problem.has_few_vectors]
-
-
-def _left_reads(step: Step) -> tuple[Access, ...]:
-    problem: Any = step.problem
-    return step.reads[: len(operands_of("left", problem.left))]
 
 
 def _as_one(steps: list[Step]) -> Step:
@@ -64,10 +59,10 @@ def _pair(schedule: Schedule, gate: Step, step: Step) -> bool:
     if (first.factors, first.precision, first.output.shape) != (second.factors, second.precision, second.output.shape):
         return False
     before, after = anchor_of(gate), anchor_of(step)
-    if not before or not after or _left_reads(gate) != _left_reads(step):
+    if not before or not after or left_reads(gate) != left_reads(step):
         return False
     source, formula, stored = before.formula, after.formula, gate.writes[0].buffer
-    factors = step.reads[: len(step.reads) - len(second.extras)]
+    factors = factor_reads(step)
     scalars = step.scalars[len(formula.scalars) :]
     links = [at for at, read in enumerate(formula.reads) if read.buffer is stored]
     if (
@@ -84,7 +79,7 @@ def _pair(schedule: Schedule, gate: Step, step: Step) -> bool:
     both = formula.after(source, dict.fromkeys(links, source.stored(0))).keeping([1])
     extras = tuple(read.operand for read in both.reads)
     problem = GatedProblem(second.left, second.right, second.output, extras, both.roots[0], second.precision)
-    reads = *factors, *gate.reads[len(_left_reads(gate)) : len(factors)], *both.reads
+    reads = *factors, *gate.reads[len(left_reads(gate)) : len(factors)], *both.reads
     joined = Step(problem, reads, step.writes, both.scalars + scalars, gate.origins + step.origins)
     schedule.replace([gate, step], joined, step.position)
     return True
