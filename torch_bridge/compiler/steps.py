@@ -52,6 +52,11 @@ class Access:
     def is_whole(self) -> bool:
         return self.offset == 0 and self.end == self.buffer.nbytes and self.is_dense
 
+    @property
+    def order(self) -> Shape:
+        """The dimensions above size 1, from the outermost in memory to the innermost."""
+        return tuple(dimension for dimension in self.operand.order if self.operand.shape[dimension] > 1)
+
     def overlaps(self, other: "Access") -> bool:
         return self.buffer is other.buffer and self.offset < other.end and other.offset < self.end
 
@@ -71,6 +76,10 @@ class Access:
 
     def retyped(self, dtype: DType) -> "Access":
         return replace(self, operand=replace(self.operand, dtype=dtype))
+
+
+def any_overlap(first: Iterable[Access], second: Collection[Access]) -> bool:
+    return any(one.overlaps(other) for one in first for other in second)
 
 
 @dataclass(eq=False)

@@ -112,7 +112,7 @@ class _Reduction(Anchor):
         self.formula = Formula(shape, roots, reads, step.scalars, problem.counters, writes)
 
     def rebuilt(self, formula: Formula) -> Step | None:
-        if not formula.reads or not formula.writes or not formula.fits_a_kernel or "philox" in formula.operators:
+        if not formula.reads or not formula.writes or not formula.fits_a_kernel or formula.draws:
             return None
         # A prologue may have split the dimensions, but all outputs stay put along just the reduced ones.
         strides = formula.writes[0].operand.strides
@@ -142,12 +142,8 @@ def _is_light(formula: Formula, before: Formula, own_streams: int = 0) -> bool:
     streams = [read for read in formula.reads if read.is_injective]
     if len(streams) > _MOST_STREAMS + own_streams or not formula.fits_a_kernel:
         return False
-    orders = {_order(access.operand) for access in (*before.writes, *before.reads) if access.is_injective}
-    return all(_order(access.operand) in orders for access in (*streams, *formula.writes))
-
-
-def _order(operand: Operand) -> tuple[int, ...]:
-    return tuple(dimension for dimension in operand.order if operand.shape[dimension] > 1)
+    orders = {access.order for access in (*before.writes, *before.reads) if access.is_injective}
+    return all(access.order in orders for access in (*streams, *formula.writes))
 
 
 def _with_unit_strides(access: Access, old: Operand) -> Access:

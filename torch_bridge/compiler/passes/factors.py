@@ -9,16 +9,16 @@ from typing import Any
 
 from clgen.errors import ProblemError
 from clgen.ir.dtypes import DType
-from clgen.ir.expressions import Expression, accumulated, constant, element, substitute, walk
+from clgen.ir.expressions import Expression, constant, element, substitute, walk
 from clgen.ir.layout import Shape, dense_strides
 from clgen.kernels.gemm import GemmProblem, UnpackProblem
 from clgen.kernels.product.matrix_vector import MOST_VECTORS
 from clgen.kernels.product.prologue import Prologue
 from torch_bridge.compiler.passes import inlining
-from torch_bridge.compiler.passes.formulas import Formula, formula_of
+from torch_bridge.compiler.passes.formulas import Formula, formula_of, renumbered
 from torch_bridge.compiler.passes.product_parts import epilogue_scalars, factor_reads, left_reads
 from torch_bridge.compiler.passes.row_totals import with_totals
-from torch_bridge.compiler.steps import Access, Schedule, Step
+from torch_bridge.compiler.steps import Access, Schedule, Step, any_overlap
 
 _MOST_READS, _MOST_NODES = 12, 160  # beside a product's own parameters and registers
 _MOST_SHARING = 2  # products that each unpack one weight, as a layer and its gradient do
@@ -129,7 +129,7 @@ def _add_prologue(
             joined = replace(problem, **{side: factor.prologue(dtype)})
         except ProblemError:  # its parts do not suit the batch, or the other factor
             continue
-        if any(write.overlaps(read) for write in step.writes for read in factor.reads):
+        if any_overlap(step.writes, factor.reads):
             continue
         first = len(step.scalars if side == "right" else epilogue_scalars(step))
         scalars = *step.scalars[:first], *factor.formula.scalars, *step.scalars[first:]
@@ -197,13 +197,8 @@ def _unpacking(step: Step, first_table: int) -> tuple[Formula, tuple[Table, ...]
     shape, stored = prologue.split_shape, iter(step.reads[len(prologue.sources) :])
     pairs = zip(prologue.parts, output.operand.strides, strict=True)
     written = output.viewed(shape, tuple(stride * each for parts, stride in pairs for each in dense_strides(parts)))
-    renumbered = {
-        node: Expression("table", node.dtype, value=node.value + first_table)
-        for node in walk(prologue.roots)
-        if node.operator == "table"
-    }
     reads = tuple(read.broadcast_to(shape) for read in step.reads[: len(prologue.sources)])
-    roots = tuple(substitute(prologue.roots, renumbered))
+    roots = tuple(substitute(prologue.roots, renumbered(prologue.roots, table=first_table)))
     tables = tuple(table if isinstance(table, tuple) else next(stored) for table in prologue.tables)
     return Formula(shape, roots, reads, step.scalars, prologue.counters, (written,)), tables
 
@@ -218,11 +213,7 @@ def _after_totals(factor: _Factor, producer: Step) -> _Factor | None:
     if not links:
         return None
     # The producer's totals come first, since those that the factor has already may depend on them.
-    later = {
-        node: accumulated(node.dtype, node.value + count)
-        for node in walk(formula.roots)
-        if node.operator == "accumulated"
-    }
+    later = renumbered(formula.roots, accumulated=count)
     formula = replace(formula, roots=tuple(substitute(formula.roots, later)))
     both = formula.after(source, {at: source.stored(write, count) for at, write in links.items()})
     roots = both.roots[:count] + both.roots[len(source.roots) :]

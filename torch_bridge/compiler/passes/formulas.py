@@ -9,6 +9,7 @@ from typing import Any
 from clgen.ir import dtypes
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, counter, element, scalar, substitute, walk, where
+from clgen.ir.expressions.nodes import operators_in
 from clgen.ir.layout import Shape, dense_strides
 from clgen.kernels.broadcast import BroadcastProblem
 from clgen.kernels.builder import parameter_limit
@@ -44,7 +45,7 @@ class Formula:
 
     @property
     def operators(self) -> list[str]:
-        return [node.operator for node in walk(self.roots) if node.operands]
+        return operators_in(self.roots)
 
     @property
     def draws(self) -> bool:
@@ -108,23 +109,16 @@ class Formula:
 
     def split(self, index_map: IndexMap) -> "Formula":
         """The formula of the view that was followed, with its dimensions split."""
-        reads, writes = (
-            tuple(access.viewed(index_map.shape, index_map.split(access.operand.strides)) for access in accesses)
-            for accesses in (self.reads, self.writes)
-        )
+        reads, writes = (tuple(map(index_map.split_view, each)) for each in (self.reads, self.writes))
         counters = tuple(map(index_map.split, self.counters))
         return Formula(index_map.shape, self.roots, reads, self.scalars, counters, writes)
 
     def after(self, first: "Formula", values: Mapping[int, Expression]) -> "Formula":
         """Both formulas as one, with the roots of `first` first. Read `i` becomes `values[i]`, in terms of `first`."""
-        shifts = {"element": len(first.reads), "scalar": len(first.scalars), "counter": len(first.counters)}
-        leaves = {
-            leaf: values[leaf.value]
-            if leaf.operator == "element" and leaf.value in values
-            else Expression(leaf.operator, leaf.dtype, value=leaf.value + shifts[leaf.operator])
-            for leaf in walk(self.roots)
-            if leaf.operator in shifts
-        }
+        leaves = renumbered(
+            self.roots, element=len(first.reads), scalar=len(first.scalars), counter=len(first.counters)
+        )
+        leaves |= {leaf: values[leaf.value] for leaf in leaves if leaf.operator == "element" and leaf.value in values}
         return Formula(
             self.shape,
             (*first.roots, *substitute(self.roots, leaves)),
@@ -195,7 +189,7 @@ class Formula:
             return None
         order = sorted((at for at, size in enumerate(self.shape) if size > 1), key=lambda at: -self.counters[0][at])
         shape, weights = (tuple(values[at] for at in order) for values in (self.shape, self.counters[0]))
-        if weights != dense_strides(shape) or "philox" not in self.operators:
+        if weights != dense_strides(shape) or not self.draws:
             return None
         reads, writes = (
             tuple(access.viewed(shape, tuple(access.operand.strides[at] for at in order)) for access in accesses)
@@ -218,6 +212,15 @@ def formula_of(step: Step | None) -> Formula | None:
     # Copies move bits as integers, which would hide the values from the steps around them.
     dtype = writes[0].buffer.dtype
     return (formula.moving_bits_as(dtype) if dtype else None) or formula
+
+
+def renumbered(roots: Iterable[Expression], **shifts: int) -> dict[Expression, Expression]:
+    """Replacements that add to the leaves' indices. Keywords are kinds of leaf."""
+    return {
+        leaf: Expression(leaf.operator, leaf.dtype, value=leaf.value + shifts[leaf.operator])
+        for leaf in walk(roots)
+        if leaf.operator in shifts
+    }
 
 
 def select(position: Expression, choices: Sequence[Expression]) -> Expression:

@@ -32,6 +32,9 @@ class IndexMap:
                 stride *= size
         return tuple(reversed(result))
 
+    def split_view(self, access: Access) -> Access:
+        return access.viewed(self.shape, self.split(access.operand.strides))
+
 
 def follow(view: Access, target: Access, companions: Sequence[Shape]) -> IndexMap | None:
     """Finds each element of `view` in `target`, beside which walk companions with the given strides.

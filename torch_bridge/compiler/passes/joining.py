@@ -1,6 +1,5 @@
 """Joins element-wise steps to products, convolutions, norms and reductions, as epilogues and prologues."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from clgen.ir.expressions import element, substitute, walk
@@ -8,7 +7,7 @@ from clgen.kernels.reduce import ReduceProblem
 from torch_bridge.compiler.passes import inlining
 from torch_bridge.compiler.passes.anchors import Anchor, anchor_of
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
-from torch_bridge.compiler.steps import Access, Schedule, Step
+from torch_bridge.compiler.steps import Schedule, Step, any_overlap
 
 
 def part_outputs(schedule: Schedule) -> None:
@@ -94,7 +93,7 @@ def _add_prologue(schedule: Schedule, step: Step, only_cheap: bool) -> Step | No
         for _, both in inlining.inlinings(schedule, producer, source, step, base):
             own = replace(both, roots=both.roots[len(source.roots) :], writes=both.writes[len(source.writes) :])
             joined = anchor.rebuilt(own.keeping(range(len(own.writes)), count))
-            if joined and not _overlaps(joined.writes, producer.reads):
+            if joined and not any_overlap(joined.writes, producer.reads):
                 joined = schedule.replace(
                     [step], replace(joined, origins=producer.origins + step.origins), step.position
                 )
@@ -110,8 +109,4 @@ def _widens(source: Formula) -> bool:
 def _is_free_of_races(joined: Step, consumer: Step) -> bool:
     """These kernels read an operand many times, or in several launches, so nothing may change under them."""
     is_apart = sum(consumer.is_writer_of(write.buffer) for write in joined.writes) == len(consumer.writes)
-    return is_apart and not _overlaps(consumer.writes, joined.reads)
-
-
-def _overlaps(first: Sequence[Access], second: Sequence[Access]) -> bool:
-    return any(one.overlaps(other) for one in first for other in second)
+    return is_apart and not any_overlap(consumer.writes, joined.reads)

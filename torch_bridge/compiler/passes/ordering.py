@@ -43,8 +43,8 @@ def unify(schedule: Schedule) -> None:
     for step in schedule:
         streams = _streams(step)
         # Results first, so that a copy takes the order of its source.
-        for view, order in dict.fromkeys((view, _order(other)) for view in streams[::-1] for other in streams):
-            if order == _order(view) or (view.buffer, view.operand.strides[order[-1]]) in refused:
+        for view, order in dict.fromkeys((view, other.order) for view in streams[::-1] for other in streams):
+            if order == view.order or (view.buffer, view.operand.strides[order[-1]]) in refused:
                 continue
             changes = _spread(schedule, _Change.to_order(view, order))
             if _apply_if_better(schedule, changes):
@@ -70,10 +70,8 @@ def _spread(schedule: Schedule, first: _Change) -> dict[Buffer, _Change]:
             streams = _among(split.reads + split.writes) if split else []
             for own in streams:
                 if own.buffer is buffer and (index_map := change.followed(own)):
-                    order = _order(change.moved(index_map))
-                    pending += (
-                        _Change.to_order(each, order) for each in streams if _order(each) == _order(own) != order
-                    )
+                    order = change.moved(index_map).order
+                    pending += (_Change.to_order(each, order) for each in streams if each.order == own.order != order)
     return changes
 
 
@@ -110,12 +108,12 @@ def _changed(step: Step, changes: Mapping[Buffer, _Change]) -> Step | None:
     if isinstance(problem, ReduceProblem):
         if writes != step.writes or any(new.operand.shape != problem.shape for _, new in moves):
             return None
-        if any(_order(new)[-1] not in (_order(old)[-1], *problem.dimensions) for old, new in moves):
+        if any(new.order[-1] not in (old.order[-1], *problem.dimensions) for old, new in moves):
             return None
         return replace(step, problem=replace(problem, inputs=tuple(read.operand for read in reads)), reads=reads)
     if isinstance(problem, AttentionProblem):
         names, free = [*problem.read, *problem.written], {"query", "key", "value", "output"}
-        if any(_order(old)[-1] != _order(new)[-1] for old, new in moves):
+        if any(old.order[-1] != new.order[-1] for old, new in moves):
             return None
     else:
         names, free = list(problem.operands), {"input"}
@@ -161,7 +159,7 @@ def _moved(accesses: Sequence[Access], changes: Mapping[Buffer, _Change]) -> tup
 
 def _cost(step: Step) -> int:
     """The bytes that it moves out of order, if it takes the best."""
-    streams = [(_order(view), view.operand.bytes) for view in _streams(step)]
+    streams = [(view.order, view.operand.bytes) for view in _streams(step)]
     costs = (
         sum(size * (_UNCOALESCED if own[-1] != order[-1] else own != order) for own, size in streams)
         for order, _ in streams
@@ -180,10 +178,6 @@ def _streams(step: Step) -> list[Access]:
 
 def _among(accesses: Iterable[Access]) -> list[Access]:
     return [access for access in accesses if access.operand.size > 1 and access.is_injective]
-
-
-def _order(access: Access) -> Shape:
-    return tuple(dimension for dimension in access.operand.order if access.operand.shape[dimension] > 1)
 
 
 def _innermost_stride(change: _Change) -> int:

@@ -3,7 +3,7 @@
 from clgen.kernels.reduce import ReduceProblem
 from torch_bridge.compiler.passes import inlining
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
-from torch_bridge.compiler.steps import Schedule, Step
+from torch_bridge.compiler.steps import Schedule, Step, any_overlap
 
 
 def fuse(schedule: Schedule) -> None:
@@ -66,7 +66,7 @@ def _absorb(schedule: Schedule, producer: Step, consumer: Step, both: Formula) -
     # A read that found no link would come too early.
     unlinked = both.keeping(range(count, len(both.roots))).reads
     own_reads = both.reads[: len(producer.reads)]
-    if any(read not in own_reads and any(map(read.overlaps, both.writes[:count])) for read in unlinked):
+    if any_overlap((read for read in unlinked if read not in own_reads), both.writes[:count]):
         return None
     if not _is_valid(merged) or (position := schedule.meeting_place(producer, consumer)) is None:
         return None

@@ -11,7 +11,7 @@ from clgen.kernels.index import ScatterProblem
 from clgen.kernels.index.stores import MOST_TURNS, Store, StoresProblem
 from torch_bridge.compiler.passes import inlining
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
-from torch_bridge.compiler.steps import Access, Schedule, Step
+from torch_bridge.compiler.steps import Access, Schedule, Step, any_overlap
 from torch_bridge.device import state
 
 _LARGEST = 2**18  # elements; the kernel has no vectors, so its work must count for less than a launch
@@ -60,7 +60,7 @@ def _as_scatter(step: Step) -> _Part | None:
         or table.without_repeats().operand.size * MOST_TURNS < problem.flops
     ):
         return None
-    if any(read.overlaps(step.writes[0]) for read in step.reads):
+    if any_overlap(step.reads, step.writes[:1]):
         return None
     reads = tuple(read.broadcast_to(shape) for read in step.reads)
     value = element(0, dtype) if problem.source else scalar(0, dtype)
@@ -79,12 +79,10 @@ def _add_prologue(schedule: Schedule, step: Step, part: _Part) -> tuple[Step, _P
     for producer in schedule.producers(base.reads, step):
         if not (source := formula_of(producer)) or source.draws or not inlining.can_repeat(schedule, producer, step):
             continue
-        if any(read.overlaps(step.writes[0]) for read in producer.reads):
+        if any_overlap(producer.reads, step.writes[:1]):
             continue
         for index_map, both in inlining.inlinings(schedule, producer, source, step, base):
-            indices = tuple(
-                each.viewed(index_map.shape, index_map.split(each.operand.strides)) for each in part.indices
-            )
+            indices = tuple(map(index_map.split_view, part.indices))
             joined = replace(part, formula=both.keeping([len(source.roots)]), indices=indices)
             if new := _as_step([joined], producer.origins + step.origins):
                 schedule.replace([step], new, step.position)

@@ -10,7 +10,7 @@ from clgen.kernels.gemm import GatedProblem, GemmProblem, SideBySideProblem
 from clgen.kernels.product.prologue import Prologue
 from torch_bridge.compiler.passes.anchors import anchor_of
 from torch_bridge.compiler.passes.product_parts import factor_reads, left_reads
-from torch_bridge.compiler.steps import Schedule, Step
+from torch_bridge.compiler.steps import Schedule, Step, any_overlap
 
 _MOST_SIDE_BY_SIDE = 4
 
@@ -70,7 +70,7 @@ def _pair(schedule: Schedule, gate: Step, step: Step) -> bool:
         or any(access.buffer is stored for access in (*factors, *step.writes))
         or gate.scalars[len(source.scalars) :] != scalars
         or schedule.is_needed(stored, (gate, step))
-        or any(write.overlaps(read) for write in (*step.writes, *gate.writes) for read in gate.reads)
+        or any_overlap(step.writes + gate.writes, gate.reads)
         or not schedule.can_move(gate, step.position)
     ):
         return False
