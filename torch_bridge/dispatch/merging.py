@@ -37,17 +37,24 @@ def form_of(plan: Planner, shared_slots: Collection[int]) -> Form | None:
         return None
     origins, slots = [], []
     for source, (slot, _) in zip(problem.inputs, places, strict=False):
-        if lie_alike(first, source) and slot not in shared_slots:
-            origins.append(f"output{output_slots.index(slot)}" if slot in output_slots else "each")
-        elif source.size == 1:
-            origins.append("shared" if slot in shared_slots else "own")
-        else:
+        updated = output_slots.index(slot) if slot in output_slots else None
+        if not (origin := origin_of(source, first, updated, slot in shared_slots)):
             return None
-        if not origins[-1].startswith("output"):
+        origins.append(origin)
+        if not origin.startswith("output"):
             slots.append((slot, slot in shared_slots))
     slots += [(slot, False) for slot in output_slots]
     sources, results = (tuple(item.dtype for item in operands) for operands in (problem.inputs, problem.outputs))
     return Form(problem.expressions, sources, tuple(origins), results, tuple(slots))
+
+
+def origin_of(source: Operand, output: Operand, updated: int | None, is_shared: bool = False) -> str | None:
+    """What ListMapProblem calls such a source, if it can read it. `updated` is the output that has its memory."""
+    if lie_alike(output, source) and not is_shared:
+        return "each" if updated is None else f"output{updated}"
+    if source.size == 1:
+        return "shared" if is_shared else "own"
+    return None
 
 
 def lie_alike(first: Operand, second: Operand) -> bool:

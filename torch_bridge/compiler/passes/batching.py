@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from clgen.kernels.foreach import ListMapProblem
 from torch_bridge.compiler.passes.formulas import Formula, formula_of
 from torch_bridge.compiler.steps import Schedule, Step
-from torch_bridge.dispatch.merging import lie_alike
+from torch_bridge.dispatch.merging import lie_alike, origin_of
 
 _LARGEST = 2**22  # elements; a larger step takes longer than a launch does
 _MOST_BYTES = 2**28  # in a batch, whose results are all alive at once
@@ -41,14 +41,10 @@ def _origins(formula: Formula) -> tuple[str, ...] | None:
         return None
     origins = []
     for read in formula.reads:
-        if read in formula.writes:
-            origins.append(f"output{formula.writes.index(read)}")
-        elif lie_alike(first, read.operand):
-            origins.append("each")
-        elif read.operand.span == 1:
-            origins.append("own")
-        else:
+        updated = formula.writes.index(read) if read in formula.writes else None
+        if not (origin := origin_of(read.without_repeats().operand, first, updated)):
             return None
+        origins.append(origin)
     return tuple(origins)
 
 
