@@ -49,9 +49,8 @@ def resize_storage(storage: Any, nbytes: int) -> None:
     """Moves the storage, and so every tensor on it, to memory of another size. Keeps the bytes that fit."""
     if nbytes == storage.nbytes():
         return
-    if not (
-        storage.resizable() if front else hasattr(storage, "allocation")
-    ):  # a slice of a storage, or memory that came through DLPack
+    # A slice of a storage is not resizable, nor is memory that came through DLPack.
+    if not (storage.resizable() if front else hasattr(storage, "allocation")):
         raise RuntimeError("Trying to resize storage that is not resizable: its memory belongs to another object")
     if front:
         private.resize_storage(storage, nbytes)

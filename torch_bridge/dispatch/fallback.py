@@ -15,6 +15,7 @@ from torch_bridge.compat import private
 from torch_bridge.compat.private import OpOverload, tree_leaves, tree_map_only
 from torch_bridge.device import generators, state
 from torch_bridge.device.mirror import Mirror
+from torch_bridge.dispatch.outputs import mixed_devices
 
 # The arguments that CUDA, too, takes from the CPU. So does it any list of index tensors, and any 0-dim input.
 _HOST_ARGUMENTS = {
@@ -142,10 +143,7 @@ def _check_devices(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]
             if not (
                 tensor.is_cpu and (is_scalar or argument.name in host_arguments or str(argument.type) == _INDEX_LIST)
             ):
-                raise RuntimeError(
-                    "Expected all tensors to be on the same device, but found at least two devices, "
-                    f"{state.torch_device()} and {tensor.device}! (argument {argument.name} of {op})"
-                )
+                raise mixed_devices(state.torch_device(), tensor.device, f" (argument {argument.name} of {op})")
 
 
 def _announce(name: str) -> None:

@@ -9,25 +9,25 @@ from torch import Tensor
 from torch_bridge.device import tensors
 from torch_bridge.dispatch.shapes import is_dense
 
-SELF_OVERLAP = (
-    "unsupported operation: more than one element of the written-to tensor refers to a single memory location. "
-    "Please clone() the tensor before performing the operation."
-)
 OVERLAP = (
     "unsupported operation: some elements of the input tensor and the written-to tensor refer to a single memory "
     "location. Please clone() the tensor before performing the operation."
 )
 
 
-def mixed_devices(first: torch.device, second: torch.device) -> RuntimeError:
+def mixed_devices(first: torch.device, second: torch.device, where: str = "") -> RuntimeError:
     return RuntimeError(
-        f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}!"
+        f"Expected all tensors to be on the same device, but found at least two devices, {first} and {second}!{where}"
     )
 
 
-def overlaps_itself(tensor: Tensor) -> bool:
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    return tensor.numel() > 0 and any(size > 1 and stride == 0 for size, stride in steps)
+def check_no_repeats(out: Tensor) -> None:
+    steps = zip(out.shape, out.stride(), strict=True)
+    if out.numel() > 0 and any(size > 1 and stride == 0 for size, stride in steps):
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to a single memory location. "
+            "Please clone() the tensor before performing the operation."
+        )
 
 
 def check_apart(out: Tensor, other: Tensor) -> None:

@@ -16,7 +16,7 @@ from clgen.runtime.commands import Computed, Place, Variable
 from torch_bridge.compat import private
 from torch_bridge.device.tensors import INTEGER_OF_SIZE, dtype_of
 from torch_bridge.dispatch.meta import MakeTensor, byte_offset, meta_tensor, operand
-from torch_bridge.dispatch.outputs import SELF_OVERLAP, overlaps_itself
+from torch_bridge.dispatch.outputs import check_no_repeats
 from torch_bridge.dispatch.scalars import Scalar, computed, source_of
 from torch_bridge.dispatch.shapes import format_strides, strides_like
 from torch_bridge.dispatch.symbolic_tensor import SymbolicTensor
@@ -88,8 +88,8 @@ class Planner:
         self, problem: Problem, inputs: Sequence[Tensor], outputs: Sequence[Tensor], scalars: Sequence[Any] = ()
     ) -> None:
         """Launches `problem` on these tensors' addresses. Scalars are `Scalar`s or plain numbers."""
-        if any(map(overlaps_itself, outputs)):
-            raise RuntimeError(SELF_OVERLAP)
+        for output in outputs:
+            check_no_repeats(output)
         self.written.update(slot for output in outputs if (slot := self.place(output)[0]) < self.argument_count)
         places = [self.place(tensor) for tensor in (*inputs, *outputs)]
         self.hazards.update((written, slot) for written in self.written for slot, _ in places if slot != written)

@@ -11,11 +11,10 @@ from torch_bridge.compat.library import AnyKernel, Kernel
 from torch_bridge.compat.private import OpOverload, tree_leaves
 from torch_bridge.dispatch import fallback
 from torch_bridge.dispatch.outputs import (
-    SELF_OVERLAP,
     check_apart,
     check_in_place_shape,
+    check_no_repeats,
     deliver,
-    overlaps_itself,
     resize_output,
 )
 from torch_bridge.native.library import front
@@ -130,8 +129,7 @@ def _with_out(function: Kernel, names: list[str], casts: bool) -> Kernel:
 
 def _with_separate_out(function: Kernel, casts: bool) -> Kernel:
     def with_out(*arguments: Any, out: Tensor, **keywords: Any) -> Tensor:
-        if overlaps_itself(out):
-            raise RuntimeError(SELF_OVERLAP)
+        check_no_repeats(out)
         result = function(*arguments, **keywords)
         resize_output(out, result.shape, result.stride())
         for other in tree_leaves(arguments):
