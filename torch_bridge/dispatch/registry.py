@@ -1,22 +1,13 @@
-"""Which function serves which overload, and the out= and in-place overloads that follow from a functional one."""
+"""Which function serves which overload."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 import torch
-from torch import Tensor
 
 from torch_bridge.compat import library, private
 from torch_bridge.compat.library import AnyKernel, Kernel
-from torch_bridge.compat.private import OpOverload, tree_leaves
-from torch_bridge.dispatch import fallback
-from torch_bridge.dispatch.outputs import (
-    check_apart,
-    check_in_place_shape,
-    check_no_repeats,
-    deliver,
-    resize_output,
-)
+from torch_bridge.compat.private import OpOverload
+from torch_bridge.dispatch import fallback, forms
 from torch_bridge.native.library import front
 
 declared: dict[OpOverload, Kernel] = {}
@@ -33,9 +24,9 @@ def composite(*overloads: OpOverload, casts: bool = False) -> Callable[[AnyKerne
             declare(overload, function)
             for variant in variants(overload):
                 names = out_names(variant)
-                _derived[variant] = _with_out(function, names, casts) if names else _in_place(function, casts)
+                _derived[variant] = forms.with_out(function, names, casts) if names else forms.in_place(function, casts)
                 if names and overload.overloadpacket.__name__ in _REFUSE_OVERLAP:
-                    _derived[variant] = _with_separate_out(function, casts)
+                    _derived[variant] = forms.with_separate_out(function, casts)
         return function
 
     return decorate
@@ -50,7 +41,7 @@ def declare(overload: OpOverload, function: Kernel) -> None:
 
 def declare_out(overload: OpOverload, function: Kernel, casts: bool = False) -> None:
     """Declares an out= overload that is not derived, given the function that makes its results."""
-    declare(overload, _with_out(function, out_names(overload), casts))
+    declare(overload, forms.with_out(function, out_names(overload), casts))
 
 
 def install() -> None:
@@ -113,37 +104,3 @@ def out_names(overload: OpOverload) -> list[str]:
 
 def _signature(overload: OpOverload) -> list[tuple[str, bool]]:
     return [(str(item.type), item.kwarg_only) for item in private.schema(overload).arguments if not item.is_out]
-
-
-def _with_out(function: Kernel, names: list[str], casts: bool) -> Kernel:
-    def with_out(*arguments: Any, **keywords: Any) -> Any:
-        outs = [keywords.pop(name) for name in names]
-        results = function(*arguments, **keywords)
-        if len(outs) == 1:
-            return deliver(results, outs[0], casts)
-        pairs = zip(results, outs, strict=True)
-        return tuple(out if result is None else deliver(result, out, casts) for result, out in pairs)
-
-    return with_out
-
-
-def _with_separate_out(function: Kernel, casts: bool) -> Kernel:
-    def with_out(*arguments: Any, out: Tensor, **keywords: Any) -> Tensor:
-        check_no_repeats(out)
-        result = function(*arguments, **keywords)
-        resize_output(out, result.shape, result.stride())
-        for other in tree_leaves(arguments):
-            if isinstance(other, Tensor):
-                check_apart(out, other)
-        return deliver(result, out, casts)
-
-    return with_out
-
-
-def _in_place(function: Kernel, casts: bool) -> Kernel:
-    def in_place(target: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
-        result = function(target, *arguments, **keywords)
-        check_in_place_shape(target.shape, result.shape)
-        return deliver(result, target, casts)
-
-    return in_place
