@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Protocol
 
@@ -20,7 +19,7 @@ from torch_bridge.dispatch.outputs import resize_output
 from torch_bridge.dispatch.planner import Planner, ResizeNeeded
 from torch_bridge.dispatch.registry import composite
 from torch_bridge.dispatch.replay import Replay
-from torch_bridge.dispatch.scalars import bounds_of, class_of
+from torch_bridge.dispatch.scalars import class_of
 from torch_bridge.dispatch.signature import (
     SHORT_SECONDS,
     MetaArguments,
@@ -28,11 +27,10 @@ from torch_bridge.dispatch.signature import (
     Overridden,
     RunTime,
     as_word,
-    places_of_numbers,
     scan,
     scan_short,
 )
-from torch_bridge.native.encoding import Origin
+from torch_bridge.dispatch.teaching import origins_of, returns_of
 
 
 class Planned(Protocol):
@@ -141,7 +139,7 @@ def cached(
                     return plain(*arguments, **keywords)  # no longer the call that the native front has missed
             if overload and type(replay) is Replay and replay.serves(addresses):
                 items: Any = *enumerate(arguments), *keywords.items()
-                origins, returns = _origins(overload, items, run_time, numbers), _returns(overload)
+                origins, returns = origins_of(overload, items, run_time, numbers), returns_of(overload)
                 description = replay.encoded(addresses, numbers, origins, returns)
                 if description and type(result := private.native_call("learn_and_replay")(description)) is not str:
                     return result
@@ -201,33 +199,3 @@ def trace(
     keywords = {name: meta.replace(value, name in run_time) for name, value in keywords.items()}
     plan = Planner(meta.tensors, meta.number_count, make_new)
     return outline(plan, planner(plan, *arguments, **keywords), all_tensors)
-
-
-def _origins(
-    overload: OpOverload, items: Sequence[tuple[Name, Any]], run_time: RunTime, numbers: Sequence[Any]
-) -> list[Origin]:
-    origins = []
-    for (name, item), number in zip(places_of_numbers(items, run_time), numbers, strict=False):
-        position, default = _parameters(overload)[name]
-        bounds = (-math.inf, math.inf) if run_time.get(name) is as_word else bounds_of(number)
-        if bounds and default is not None and bounds[0] <= default <= bounds[1]:
-            # torch leaves out an argument that has its default, and the plan for such a call is another.
-            toward = math.nextafter(default, number)
-            bounds = None if number == default else (bounds[0], toward) if number < default else (toward, bounds[1])
-        origins.append(Origin(position, item, bounds))
-    return origins
-
-
-@functools.cache
-def _parameters(overload: OpOverload) -> dict[Name, tuple[int, Any]]:
-    """The position of each, and its default if that is a number."""
-    found: dict[Name, tuple[int, Any]] = {}
-    for at, parameter in enumerate(private.schema(overload).arguments):
-        default = parameter.default_value
-        found[at] = found[parameter.name] = at, default if type(default) in (int, float) else None
-    return found
-
-
-@functools.cache
-def _returns(overload: OpOverload) -> tuple[str, ...]:
-    return tuple(str(each.type) for each in private.schema(overload).returns)
