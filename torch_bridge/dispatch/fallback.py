@@ -5,7 +5,7 @@ import inspect
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -13,8 +13,9 @@ import torch
 from clgen.config import config
 from torch_bridge.compat import private
 from torch_bridge.compat.private import OpOverload, tree_leaves, tree_map_only
-from torch_bridge.device import generators, state
+from torch_bridge.device import state
 from torch_bridge.device.mirror import Mirror
+from torch_bridge.dispatch.lending import only_generator_is_here, with_host_generator
 from torch_bridge.dispatch.outputs import mixed_devices
 
 # The arguments that CUDA, too, takes from the CPU. So does it any list of index tensors, and any 0-dim input.
@@ -60,8 +61,8 @@ def reset_fallbacks() -> None:
 def run_on_cpu(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     """Does to device tensors what `op` does to CPU tensors, if `config.fallback` allows it."""
     name = str(op)
-    if _only_generator_is_here(args, kwargs):
-        return _with_host_generator(op, args, kwargs)
+    if only_generator_is_here(args, kwargs):
+        return with_host_generator(op, args, kwargs)
     _check_devices(op, args, kwargs)
     if op.is_view or not private.runs_on_cpu(op):
         raise NotImplementedError(f"{name} has no kernel for ocl, and the CPU cannot run it instead")
@@ -80,31 +81,6 @@ def counted(name: str) -> Iterator[None]:
         _usage[name] = Usage(calls + 1, seconds + time.perf_counter() - start)
 
 
-def lending_generator(op: OpOverload, kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """A generator of the device also serves CPU tensors. torch sends such a call here when the generator is native."""
-
-    def choose(*args: Any, **kwargs: Any) -> Any:
-        return (
-            _with_host_generator(op, args, kwargs) if _only_generator_is_here(args, kwargs) else kernel(*args, **kwargs)
-        )
-
-    return choose
-
-
-def _only_generator_is_here(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    values = *args, *kwargs.values()
-    return any(map(generators.is_native, values)) and all(each.is_cpu for each in _tensors_in(values))
-
-
-def _with_host_generator(op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    with contextlib.ExitStack() as stack:
-
-        def lend(value: Any) -> Any:
-            return stack.enter_context(generators.host_part(value)) if generators.is_native(value) else value
-
-        return op(*map(lend, args), **{name: lend(value) for name, value in kwargs.items()})
-
-
 def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     target = kwargs.get("device")
     stays_on_host = target is not None and torch.device(target).type != state.DEVICE_TYPE
@@ -118,7 +94,7 @@ def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     )
     mirror = Mirror(tensor for tensor in _tensors_in((args, kwargs)) if tensor.device.type == state.DEVICE_TYPE)
     args, kwargs = tree_map_only(torch.Tensor, mirror.on_host, (args, kwargs))
-    result = _with_host_generator(op.overloadpacket if has_number else op, args, kwargs)
+    result = with_host_generator(op.overloadpacket if has_number else op, args, kwargs)
     mirror.write_back()
     return result if stays_on_host else tree_map_only(torch.Tensor, mirror.on_device, result)
 

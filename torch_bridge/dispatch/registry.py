@@ -7,7 +7,8 @@ import torch
 from torch_bridge.compat import library, private
 from torch_bridge.compat.library import AnyKernel, Kernel
 from torch_bridge.compat.private import OpOverload
-from torch_bridge.dispatch import fallback, forms
+from torch_bridge.dispatch import forms
+from torch_bridge.dispatch.lending import lending_generator
 from torch_bridge.native.library import front
 
 declared: dict[OpOverload, Kernel] = {}
@@ -54,7 +55,7 @@ def serve(overload: OpOverload, function: Kernel, keys: Sequence[str] = (library
     teaching = getattr(function, "teaching", None) if front else None
     kernel = teaching(overload) if teaching else function
     if front and any(str(each.type) == "Optional[Generator]" for each in private.schema(overload).arguments):
-        kernel = fallback.lending_generator(overload, kernel)
+        kernel = lending_generator(overload, kernel)
     for key in [library.BEHIND_NATIVE] if teaching else keys:
         library.register(overload, kernel, key)
     for key in keys if teaching else ():
