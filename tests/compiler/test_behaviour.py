@@ -189,7 +189,34 @@ def test_a_graph_turns_channels_last_only_for_wide_windows(monkeypatch, taps, gr
     assert result.is_contiguous()
 
 
-@pytest.mark.parametrize("seen_as", [lambda y: y, lambda y: y.t()[1:]], ids=["whole", "view"])
+@pytest.mark.parametrize("needs_gradient", [False, True])
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda y: y.chunk(2, 1),
+        lambda y: [y.split([8, 24], 1)[1][:, 1:]],
+        lambda y: y.unbind(1)[:2],
+        lambda y: y.unsafe_chunk(2, 1),
+        lambda y: y.unsafe_split_with_sizes([8, 24], 1),
+    ],
+    ids=["chunk", "slice_of_a_piece", "unbind", "unsafe_chunk", "unsafe_split"],
+)
+def test_pieces_of_a_channels_last_result_have_eager_strides(monkeypatch, cut, needs_gradient):
+    monkeypatch.setattr(layouts, "prefers_channels_last", lambda image: True)
+    x, weight = randn(2, 32, 6, 6), randn(32, 32, 3, 3, seed=1).requires_grad_(needs_gradient)
+
+    def pieces(x, weight):
+        return cut(torch.conv2d(x, weight))
+
+    results = torch.compile(pieces, backend="clgen", dynamic=False)(x.to("ocl"), weight.to("ocl"))
+    for result, expected in zip(results, pieces(x, weight), strict=True):
+        assert result.stride() == expected.stride()
+        torch.testing.assert_close(result.cpu(), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "seen_as", [lambda y: y, lambda y: y.t()[1:], lambda y: y.unsafe_chunk(2)[1]], ids=["whole", "view", "piece"]
+)
 def test_a_clamped_result_may_be_updated_in_place(seen_as):
     def block(x):
         return seen_as(functional.relu6(x * 4))

@@ -1,5 +1,6 @@
 """Memory layouts over a graph: where they may differ from the traced ones, and where they must not."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch_bridge.dispatch.shapes import is_dense
 from torch_bridge.operators.convolution import has_wide_windows, prefers_channels_last
 
 _IMAGES_AND_WEIGHTS = {aten.convolution.default: (0, 1), aten.convolution_backward.default: (0, 1, 2)}
+_UNDECLARED_VIEWS = aten.unsafe_split.Tensor, aten.unsafe_split_with_sizes.default
 _KEEPS_TRACED_ORDER = "clgen_keeps_traced_order"
 
 
@@ -82,7 +84,10 @@ def in_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
 
 
 def is_view(node: Node) -> bool:
-    return isinstance(node.target, private.OpOverload) and node.target.is_view
+    """Whether its result lies in its first argument's memory. So does each piece of a split."""
+    if node.target is operator.getitem:
+        return is_view(node.all_input_nodes[0])
+    return isinstance(node.target, private.OpOverload) and (node.target.is_view or node.target in _UNDECLARED_VIEWS)
 
 
 def _mark_visible_results(graph: Graph) -> None:

@@ -1,7 +1,5 @@
 """Changes to a whole graph of aten operators, before it is cut into forward and backward."""
 
-import operator
-
 from torch.fx import GraphModule, Node
 
 from torch_bridge.compiler import layouts
@@ -34,7 +32,4 @@ def _mask_by_result(backward: Node) -> None:
 
 def _leaves_the_graph(node: Node) -> bool:
     """Whether the caller gets its memory, and may write to that before the backward pass."""
-    return any(
-        user.op == "output" or ((layouts.is_view(user) or user.target is operator.getitem) and _leaves_the_graph(user))
-        for user in node.users
-    )
+    return any(user.op == "output" or (layouts.is_view(user) and _leaves_the_graph(user)) for user in node.users)
