@@ -74,6 +74,10 @@ inline void check(Status status) {
   if (status) ask_host(Request::fail, status);
 }
 
+inline at::Tensor owned(c10::TensorImpl* impl) {
+  return at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(impl));
+}
+
 // Reads what torch_bridge.native.encoding has written: words, and counted lists and texts.
 struct Reader {
   const char* at;

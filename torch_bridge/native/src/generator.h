@@ -41,11 +41,7 @@ class Generator final : public c10::GeneratorImpl {
     TORCH_CHECK(given.dim() == 1 && given.numel() == host->numel() + OFFSET_BYTES,
                 "The random state of ocl is a tensor of ", host->numel() + OFFSET_BYTES,
                 " bytes, as get_rng_state gives it, but got one of shape ", given.sizes());
-    auto& same = const_cast<c10::TensorImpl&>(given);
-    const at::Tensor state =
-        at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(&same))
-            .cpu()
-            .contiguous();
+    const at::Tensor state = owned(const_cast<c10::TensorImpl*>(&given)).cpu().contiguous();
     std::memcpy(host->mutable_data(), state.const_data_ptr(), host->numel());
     host_.unsafeGetGeneratorImpl()->set_state(*host);
     std::memcpy(&offset_, state.const_data_ptr<uint8_t>() + host->numel(), OFFSET_BYTES);

@@ -22,10 +22,6 @@ struct Number {
   double as_real() const { return kind == real ? std::bit_cast<double>(bits[0]) : static_cast<double>(bits[0]); }
 };
 
-inline at::Tensor owned(c10::TensorImpl* impl) {
-  return at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(impl));
-}
-
 class Signature {
  public:
   c10::SmallVector<int64_t, 96> words;  // the key: all but the numbers' values
