@@ -14,11 +14,9 @@ import random
 import statistics
 import sys
 import tempfile
-import threading
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +24,6 @@ from typing import Any
 import click
 import numpy as np
 
-from clgen.children.process import Stopped
 from clgen.config import config
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
@@ -40,6 +37,7 @@ from clgen.tuner.runner import Deadlines, Failed, Runner
 from clgen.tuner.search import Search
 from clgen.tuner.sharing import Machine, worker_count
 from clgen.tuner.strategies import Key, Random, StrategyFactory, default_strategy, key_of
+from clgen.tuner.threads import run_on_threads
 from tuning_db import Database
 
 ABSENT = 0  # as a time: the constraints forbid this combination. A failure is null.
@@ -87,28 +85,18 @@ def time_all(problem: Problem, device: DeviceInfo, points: list[Settings], secon
     times: dict[Key, float | None] = {}
 
     def work(runner: Runner, search: Search) -> None:
-        with contextlib.closing(runner), contextlib.suppress(Stopped):
-            runner.turn_to(search)
-            for settings in waiting:
-                try:
-                    time_us = runner.measure(settings, search.best_us).time_us or math.inf
-                    times[key_of(settings)], search.best_us = round(time_us, 1), min(search.best_us, time_us)
-                except Failed as failure:
-                    times[key_of(settings)] = None
-                    print(f"{failure.status}: {dict(settings)}: {str(failure).splitlines()[0]}", file=sys.stderr)
+        runner.turn_to(search)
+        for settings in waiting:
+            try:
+                time_us = runner.measure(settings, search.best_us).time_us or math.inf
+                times[key_of(settings)], search.best_us = round(time_us, 1), min(search.best_us, time_us)
+            except Failed as failure:
+                times[key_of(settings)] = None
+                print(f"{failure.status}: {dict(settings)}: {str(failure).splitlines()[0]}", file=sys.stderr)
 
-    def stop() -> None:
-        for runner in runners:
-            runner.child.stop()
-
-    alarm = threading.Timer(seconds, stop)
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(workers) as pool:
-        try:
-            alarm.start()
-            list(pool.map(partial(work, search=Search(problem, 1, device, Database(Path(folder, "db")))), runners))
-        finally:
-            alarm.cancel()
-            stop()
+    with tempfile.TemporaryDirectory() as folder:
+        search = Search(problem, 1, device, Database(Path(folder, "db")))
+        run_on_threads(runners, partial(work, search=search), deadline=time.monotonic() + seconds)
     return times
 
 

@@ -1,14 +1,12 @@
 """A tuning run: starts the workers, reports progress, and ends them on time."""
 
-import atexit
+import contextlib
 import math
 import pickle
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
-from clgen.children.process import Stopped
 from clgen.config import config
 from clgen.errors import ClgenError, ProblemError
 from clgen.kernels.contract import Problem
@@ -19,10 +17,9 @@ from clgen.tuner.schedule import Schedule
 from clgen.tuner.search import Search
 from clgen.tuner.sharing import Machine, worker_count
 from clgen.tuner.strategies import StrategyFactory, default_strategy
+from clgen.tuner.threads import run_on_threads
 from clgen.tuner.worker import Worker
 from tuning_db import Database
-
-PROGRESS_SECONDS = 0.25
 
 
 def tune(
@@ -65,8 +62,15 @@ def tune(
         # A GPU's driver takes a while to clear up after each child.
         ending = min(0.1 + (0 if info.is_cpu else 0.15 * workers), budget / 4)
         schedule = Schedule(searches, workers, began + budget - ending, is_program)
+
+        def work(runner: Runner) -> None:
+            with contextlib.suppress(ClgenError):  # between visits; the other workers go on without this child
+                Worker(runner, schedule, strategy).run()
+
         try:
-            _run(runners, schedule, strategy, announce, began + budget)
+            run_on_threads(
+                runners, work, announce, deadline=schedule.deadline, on_stop=schedule.stop, end=began + budget
+            )
         finally:
             announce()
         return [search.report() for search in searches]
@@ -86,47 +90,3 @@ def _count_calls(workload: Iterable[tuple[Problem, int]]) -> Counter[Problem]:
             raise ProblemError(f"{name} cannot be sent to a child process: {error}") from None
         calls[problem] += count
     return calls
-
-
-def _run(
-    runners: Sequence[Runner], schedule: Schedule, strategy: StrategyFactory, announce: Callable[[], None], end: float
-) -> None:
-    refusals: list[ClgenError] = []
-    errors: list[Exception] = []
-
-    def work(runner: Runner) -> None:
-        try:
-            runner.start()
-            Worker(runner, schedule, strategy).run()
-        except Stopped:
-            pass
-        except ClgenError as error:  # a device may admit only so many processes
-            refusals.append(error)
-        except Exception as error:
-            errors.append(error)
-        finally:
-            runner.close()
-
-    threads = [threading.Thread(target=work, args=(runner,), daemon=True) for runner in runners]
-    try:
-        for thread in threads:
-            thread.start()
-        while not errors and (left := schedule.deadline - time.monotonic()) > 0:
-            if not (busy := next((thread for thread in threads if thread.is_alive()), None)):
-                break
-            announce()
-            busy.join(min(left, PROGRESS_SECONDS))
-    finally:
-        schedule.stop()
-        for runner in runners:
-            runner.child.stop()
-        end = min(end, time.monotonic() + 5)
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join(max(end - time.monotonic(), 0.01))
-        # A process can hang for good if it ends while a thread is in numpy's OpenBLAS.
-        for thread in filter(threading.Thread.is_alive, threads):
-            atexit.register(thread.join, 5)
-    if errors:
-        raise errors[0]
-    if len(refusals) == len(runners):
-        raise ClgenError(f"The tuner's child process could not start: {refusals[0]}")

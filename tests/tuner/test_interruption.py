@@ -20,7 +20,7 @@ from tuning_db import Status
 # No guard around the work: a child that imported this script again would tune again.
 SCRIPT = """
 import os, subprocess
-from clgen.tuner import session, tune
+from clgen.tuner import threads, tune
 from tests.tuner.faulty import Doubling
 
 def say(line):  # in one write, since several threads report
@@ -33,7 +33,7 @@ class Announced(subprocess.Popen):
             say("child " + str(self.pid))
 
 subprocess.Popen = Announced
-session.PROGRESS_SECONDS = 0.01
+threads.PROGRESS_SECONDS = 0.01
 tune([({problem!r}, 1)], budget=200, workers=1, progress=lambda p: say(sum(p.reports[0].trials.values())))
 """
 

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from clgen.children.process import Stopped
-from clgen.errors import ProblemError
+from clgen.errors import ClgenError, ProblemError
+from clgen.ir.device_info import DeviceInfo
 from clgen.selection.keys import device_key, problem_key
-from clgen.tuner import session, tune
+from clgen.tuner import threads, tune
 from clgen.tuner.runner import Deadlines
 from tests.tuner.faulty import Doubling
 from tuning_db import Status, Winner
@@ -95,10 +96,27 @@ def test_a_thread_that_outlasts_the_budget_is_awaited_before_the_process_ends(mo
         raise Stopped
 
     runner = SimpleNamespace(start=start, close=lambda: ended.append(True), child=SimpleNamespace(stop=lambda: None))
-    monkeypatch.setattr(session.atexit, "register", lambda *call: at_exit.append(call))
-    session._run([runner], SimpleNamespace(deadline=0, stop=lambda: None), None, lambda: None, 0)
+    monkeypatch.setattr(threads.atexit, "register", lambda *call: at_exit.append(call))
+    threads.run_on_threads([runner], None, deadline=0, end=0)
     assert not ended
     may_end.set()
     for function, *arguments in at_exit:
         function(*arguments)
     assert ended
+
+
+def test_a_refused_child_is_an_error_only_if_all_are():
+    def runner(start):
+        child = SimpleNamespace(stop=lambda: None)
+        return SimpleNamespace(start=start, close=lambda: None, child=child, device=DeviceInfo(name="Card"))
+
+    def refuse():
+        raise ClgenError("too many contexts")
+
+    admitted, served = runner(lambda: None), []
+    threads.run_on_threads([runner(refuse), admitted], served.append)
+    assert served == [admitted]
+    with pytest.raises(ClgenError, match=r"Card .* could not be opened .*: too many contexts"):
+        threads.run_on_threads([runner(refuse), runner(refuse)], served.append)
+    with pytest.raises(ZeroDivisionError):
+        threads.run_on_threads([admitted], lambda _: 1 / 0)
