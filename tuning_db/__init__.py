@@ -5,6 +5,7 @@ from .errors import DatabaseError, DatabaseWarning, FormatError
 from .exchange import export_results, import_results
 from .files import replacing
 from .json_lines import read_json_lines
+from .line_format import LineFormat
 from .records import DeviceKey, Measurement, Origin, ProblemKey, Roofline, Status, Suggestion, Tally, Winner
 from .snapshot import Snapshot
 from .validation import Settings
@@ -15,6 +16,7 @@ __all__ = [
     "DatabaseWarning",
     "DeviceKey",
     "FormatError",
+    "LineFormat",
     "Measurement",
     "Origin",
     "ProblemKey",

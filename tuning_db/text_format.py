@@ -9,12 +9,11 @@ from typing import Any
 
 from . import validation
 from .errors import FormatError
-from .json_lines import read_json_lines
+from .line_format import LineFormat
 from .records import DeviceKey, Entry, Measurement, MeasurementEntry, ProblemKey, RooflineEntry, Winner
 
-FORMAT = "clgen-tuning-results"
-VERSION = 1
-HEADER = json.dumps({"format": FORMAT, "version": VERSION})
+FORMAT = LineFormat("clgen-tuning-results", 1, "exported tuning results")
+HEADER = FORMAT.header
 MAX_BYTES = 512 * 2**20
 
 _KINDS: dict[str, type] = {"roofline": RooflineEntry, "winner": Winner, "measurement": MeasurementEntry}
@@ -34,31 +33,16 @@ def read_entries(path: str | os.PathLike[str]) -> list[Entry]:
     """Every entry of a file, checked. Raises `FormatError` at the first bad line."""
     entries: list[Entry] = []
     keys: dict[object, object] = {}
-    has_header = False
-    for number, line in read_json_lines(path, max_bytes=MAX_BYTES):
+    for number, line in FORMAT.read(path, MAX_BYTES):
         try:
-            if not has_header or "format" in line:  # exports joined end to end have several headers
-                _check_header(line)
-                has_header = True
-            else:
-                entries.append(_entry(line, keys))
+            entries.append(_entry(line, keys))
         except ValueError as error:
             raise FormatError(path, number, str(error)) from None
-    if not has_header:
-        raise FormatError(path, None, f"the file is empty; exported results start with {HEADER}")
     return entries
 
 
 def _values(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name in _FIELDS[type(record)]}
-
-
-def _check_header(line: dict[str, Any]) -> None:
-    if line.get("format") != FORMAT:
-        raise ValueError(f"not exported tuning results, which start with {HEADER}")
-    version = validation.integer("version", line.get("version"), range(1, 2**31))
-    if version > VERSION:
-        raise ValueError(f"format version {version} is from a newer release (this one reads {VERSION}); upgrade clgen")
 
 
 def _entry(line: dict[str, Any], keys: dict[object, object]) -> Entry:

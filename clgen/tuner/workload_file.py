@@ -15,11 +15,10 @@ from clgen.errors import ClgenError, ProblemError
 from clgen.kernels.contract import Problem
 from clgen.selection.keys import problem_key
 from clgen.tuner import codec
-from tuning_db import FormatError, read_json_lines, replacing
+from tuning_db import FormatError, LineFormat, replacing
 
-FORMAT = "clgen-workload"
-VERSION = 1
-HEADER = json.dumps({"format": FORMAT, "version": VERSION})
+FORMAT = LineFormat("clgen-workload", 1, "a workload, as CLGEN_RECORD writes it", may_be_empty=True)
+HEADER = FORMAT.header
 MAX_BYTES = 64 * 2**20
 MAX_CALLS = 2**63 - 1
 LOCK_SECONDS = 120
@@ -30,17 +29,12 @@ _KEYS = ("family", "type", "problem", "calls")
 def read_workload(path: str | os.PathLike[str]) -> list[tuple[Problem, int]]:
     """Each distinct problem of a recorded file with its calls. A `FormatError` names the first bad line."""
     calls: Counter[Problem] = Counter()
-    has_header = False
-    for number, line in read_json_lines(path, max_bytes=MAX_BYTES):
+    for number, line in FORMAT.read(path, MAX_BYTES):
         try:
-            if "format" in line or not has_header:  # joined files have several headers
-                _check_header(line)
-                has_header = True
-            else:
-                problem, count = _parse(line)
-                calls[problem] += count
+            problem, count = _parse(line)
         except ClgenError as error:
             raise FormatError(path, number, str(error)) from None
+        calls[problem] += count
     return list(calls.items())
 
 
@@ -70,15 +64,6 @@ def check_recordable(problem: Problem) -> None:
 def _format(problem: Problem, calls: int) -> str:
     values = problem.family, type(problem).__name__, codec.encode(problem), min(calls, MAX_CALLS)
     return json.dumps(dict(zip(_KEYS, values, strict=True)), separators=(",", ":"))
-
-
-def _check_header(line: dict[str, Any]) -> None:
-    if line.get("format") != FORMAT:
-        raise ProblemError(f"not a workload, which CLGEN_RECORD writes and which starts with {HEADER}")
-    version = codec.decode(int, line.get("version"), "version")
-    if not 1 <= version <= VERSION:
-        advice = "; upgrade clgen" if version > VERSION else ""
-        raise ProblemError(f"the format's version is {version}, and this clgen reads 1 to {VERSION}{advice}")
 
 
 def _parse(line: dict[str, Any]) -> tuple[Problem, int]:
