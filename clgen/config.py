@@ -1,4 +1,4 @@
-"""Settings. This is the one place that reads the environment; each variable has an attribute on `config`."""
+"""Settings. This is the one place that parses the `CLGEN_*` variables; each has an attribute on `config`."""
 
 import os
 from collections.abc import Callable, Mapping

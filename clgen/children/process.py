@@ -24,6 +24,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def child_environment() -> dict[str, str]:
+    """The variables with which another Python has this process's settings, and finds the same modules."""
+    return {**os.environ, **config.environment(), "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+
+
 def _kill(process: "subprocess.Popen[bytes]", seconds: float) -> None:
     process.kill()
     with contextlib.suppress(subprocess.TimeoutExpired):  # a driver may hold on to a killed process
@@ -56,7 +61,6 @@ class Child:
         return self._process is not None
 
     def start(self) -> None:
-        search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         with self._lock:
             if self._is_stopped:
                 raise Stopped
@@ -66,7 +70,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env={**os.environ, **config.environment(), **_ONE_THREAD, "PYTHONPATH": search_path},
+                env=child_environment() | _ONE_THREAD,
                 # Out of reach of Ctrl-C, which would otherwise look like a candidate's crash.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),

@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import os
 import subprocess
 import sys
 from dataclasses import asdict
@@ -10,8 +9,8 @@ from pathlib import Path
 
 import click
 
+from clgen.children.process import child_environment
 from clgen.cli import options, output
-from clgen.config import config
 from clgen.ir.device_info import format_bytes
 from clgen.runtime import list_devices
 from clgen.runtime.driver.discovery import find_device
@@ -37,6 +36,5 @@ def _front() -> list[str]:
     bridge = importlib.util.find_spec("torch_bridge")
     assert bridge and bridge.origin
     script = Path(bridge.origin).with_name("native") / "build.py"
-    variables = {**os.environ, **config.environment(), "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    answer: list[str] = json.loads(subprocess.check_output([sys.executable, "-P", script], env=variables))
+    answer: list[str] = json.loads(subprocess.check_output([sys.executable, "-P", script], env=child_environment()))
     return answer
