@@ -18,12 +18,13 @@ from clgen.custom.definition import Definition
 from clgen.custom.problem import CustomProblem
 from clgen.custom.verification import verify
 from clgen.errors import ClgenError, ProblemError, VerificationError
+from clgen.ir.cache import BoundedCache
 from clgen.ir.dtypes import DType
 from clgen.runtime import Device, Executable
 from clgen.selection import engine
 from tuning_db import DatabaseError
 
-CACHE_SIZE = 1024  # a program whose shapes never repeat must not grow without end
+CACHE_SIZE = 1024
 
 _NUMBERS = {"float": (Real, "a real number"), "complex": (Complex, "a number")}
 
@@ -88,7 +89,7 @@ class Kernel:
             [inspect.Parameter(p.name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for p in self._signature.parameters]
         )
         self._lock = threading.RLock()
-        self._prepared: dict[Hashable, tuple[Executable, Results]] = {}
+        self._prepared: BoundedCache[Hashable, tuple[Executable, Results]] = BoundedCache(CACHE_SIZE)
         self._verified: set[Hashable] = set()
 
     def __repr__(self) -> str:
@@ -169,10 +170,7 @@ class Kernel:
             if is_new and not problem.has_empty_array:
                 self._verify(device, problem)
                 self._tune_on_first_use(device, problem)
-            if len(self._prepared) >= CACHE_SIZE:
-                del self._prepared[next(iter(self._prepared))]
-            self._prepared[key] = engine.prepare(device, problem), results
-            return self._prepared[key]
+            return self._prepared.keep(key, (engine.prepare(device, problem), results))
 
     def _verify(self, device: Device, problem: CustomProblem) -> None:
         if (device.info, problem.types) not in self._verified:
