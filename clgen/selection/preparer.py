@@ -59,7 +59,8 @@ class Preparer:
             selection = engine.Selection(self._device.info, problem, self._snapshot, homes)
             if self._pool and self._slow_seconds >= PATIENCE_SECONDS:
                 with contextlib.suppress(DeviceLimitError):
-                    return self._with_future(problem, selection, self._pool)
+                    if command := self._with_future(problem, selection, self._pool):
+                        return command
             choice = selection.choose(self._device)
             return Command(choice.plan, problem=problem, label=choice.label)
         finally:
@@ -67,13 +68,13 @@ class Preparer:
             if self._latest - began > SLOW_SECONDS:
                 self._slow_seconds += self._latest - began
 
-    def _with_future(self, problem: Problem, selection: engine.Selection, pool: BuildPool) -> Command:
+    def _with_future(self, problem: Problem, selection: engine.Selection, pool: BuildPool) -> Command | None:
+        """None if there is nothing to build."""
         device = self._device
         command = Command(selection.plan(selection.first_tried()[0]), problem=problem)
         missing = [launch.source for launch in command.launches if not device.builder.has(launch.source)]
         if not missing:
-            choice = selection.choose(device)
-            return Command(choice.plan, problem=problem, label=choice.label)
+            return None
         pool.submit(missing)
         expected = command.plan
 
