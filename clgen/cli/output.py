@@ -2,17 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from statistics import geometric_mean
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import click
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-
-from tuning_db import Status, Winner
 
 PIPE_WIDTH = 120  # of tables in a file or a pipe, unless COLUMNS says otherwise
 INTERRUPTED = 130  # the exit status that shells give for Ctrl-C
@@ -47,41 +43,3 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numer
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     console().print(table)
-
-
-def print_winners(winners: Sequence[Winner]) -> None:
-    rows = [
-        (
-            winner.problem.family,
-            winner.problem.dtype,
-            winner.problem.description,
-            f"{winner.default_us:,.1f}",
-            f"{winner.best_us:,.1f}",
-            f"{winner.gain:.2f}×",
-        )
-        for winner in winners
-    ]
-    numeric = ("Default µs", "Tuned µs", "Gain")
-    print_table(("Family", "Dtype", "Problem", *numeric), rows, numeric)
-
-
-def gained(winners: Sequence[Winner]) -> str:
-    gains = [winner.gain for winner in winners]
-    return (
-        f"{sum(gain > 1 for gain in gains)} of {len(gains)} problems are faster than by default: "
-        f"{geometric_mean(gains):.2f}× in the geometric mean, and up to {max(gains):.2f}×."
-    )
-
-
-def winner_as_json(winner: Winner, failures: Mapping[Status, int]) -> dict[str, Any]:
-    return {
-        "device": winner.device.name,
-        "driver": winner.device.driver,
-        "family": winner.problem.family,
-        "dtype": winner.problem.dtype,
-        "problem": winner.problem.description,
-        "config": dict(winner.settings),
-        "default_us": winner.default_us,
-        "best_us": winner.best_us,
-        "failures": {str(status): count for status, count in failures.items()},
-    }

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from clgen.cli import options, output
+from clgen.cli.winners import gained, print_winners, winner_as_json
 from clgen.config import config
 from clgen.kernels.space import spelled
 from tuning_db import Database, DeviceKey, ProblemKey, Status, Tally, Winner
@@ -31,11 +32,11 @@ def show(device: DeviceKey | None, lists_settings: bool, as_json: bool) -> None:
                 click.echo()
             output.print_line(f"{stored.name}, driver {stored.driver}")
             winners = database.winners(stored)
-            (_print_settings if lists_settings else output.print_winners)(winners)
+            (_print_settings if lists_settings else print_winners)(winners)
             _print_failures(database, stored)
             if winners:
                 click.echo()
-                output.print_line(output.gained(winners))
+                output.print_line(gained(winners))
 
 
 def _print_settings(winners: Sequence[Winner]) -> None:
@@ -54,7 +55,7 @@ def _as_json(database: Database, device: DeviceKey) -> list[dict[str, Any]]:
     failures: defaultdict[ProblemKey, dict[Status, int]] = defaultdict(dict)
     for tally in _failures(database, device):
         failures[tally.problem][tally.latest.status] = tally.count
-    return [output.winner_as_json(winner, failures[winner.problem]) for winner in database.winners(device)]
+    return [winner_as_json(winner, failures[winner.problem]) for winner in database.winners(device)]
 
 
 def _print_failures(database: Database, device: DeviceKey) -> None:

@@ -11,6 +11,7 @@ from clgen import tuner
 from clgen.cli import options, output
 from clgen.cli.programs import start_of
 from clgen.cli.progress import ProgressDisplay, summary
+from clgen.cli.winners import gained, print_winners, winner_as_json
 from clgen.config import config
 from clgen.ir import dtypes
 from clgen.kernels import FAMILY_NAMES, family
@@ -134,13 +135,13 @@ def _print_results(reports: list[tuner.Report], as_json: bool, is_program: bool)
     if as_json:
         output.print_json(
             [
-                output.winner_as_json(report.winner, report.failures) | ({"calls": report.calls} if is_program else {})
+                winner_as_json(report.winner, report.failures) | ({"calls": report.calls} if is_program else {})
                 for report in reports
                 if report.winner
             ]
         )
     elif winners:
-        output.print_winners(winners)
+        print_winners(winners)
     for report in reports:
         if report.error:
             output.print_line(f"Warning: {report.problem.title()}: {report.error.splitlines()[0]}", stderr=True)
@@ -151,7 +152,7 @@ def _print_results(reports: list[tuner.Report], as_json: bool, is_program: bool)
             f"The time ran out before every problem had its turn{order}. Run again to go on.", stderr=True
         )
     if winners:
-        output.print_line(output.gained(winners), stderr=True)
+        output.print_line(gained(winners), stderr=True)
         if is_program:
             output.print_line(_saving(reports), stderr=True)
 
