@@ -12,6 +12,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.kernels.contract import Family, Problem
 from clgen.selection.cost import cost
+from clgen.selection.support import require_support, supports
 
 MOST_USED = (dtypes.float32, dtypes.bfloat16, dtypes.float16, dtypes.int64, dtypes.float64, dtypes.bool_)
 # By `cost`. numpy would take many seconds over a heavier problem, so only its variations run, with its settings.
@@ -51,9 +52,9 @@ class Case:
 def cases_in_order(device: DeviceInfo, family_names: Sequence[str] = (), dtype_names: Sequence[str] = ()) -> list[Case]:
     """Every case of these families and dtypes; no names mean all. Within each stage the families take turns."""
     wanted = [dtypes.by_name(name) for name in dtype_names]
-    if not device.has_float64 and any(dtype.real is dtypes.float64 for dtype in wanted):
-        raise UnsupportedError(f"{device.name} has no float64 (cl_khr_fp64)")
-    wanted = wanted or [dtype for dtype in dtypes.ALL if device.has_float64 or dtype.real is not dtypes.float64]
+    for dtype in wanted:
+        require_support(device, dtype)
+    wanted = wanted or [dtype for dtype in dtypes.ALL if supports(device, dtype)]
     wanted.sort(key=lambda dtype: MOST_USED.index(dtype) if dtype in MOST_USED else len(MOST_USED))
     families = map(kernels.family, family_names or kernels.FAMILY_NAMES)
     catalogs = [_Catalog(family, [dtype for dtype in wanted if dtype in family.dtypes], device) for family in families]
@@ -80,6 +81,7 @@ def case_named(device: DeviceInfo, name: str) -> Case:
     if len(parts) not in (3, 4):
         raise ProblemError(f"a case is named like gemm/float32/mm or gemm/float32/mm/0, not {name!r}")
     family, dtype = kernels.family(parts[0]), dtypes.by_name(parts[1])
+    require_support(device, dtype)
     if dtype not in family.dtypes:
         raise UnsupportedError(f"there are no {dtype} kernels in {family.name}")
     originals = [*_examples(family, dtype), *_workloads(family, dtype, device)]

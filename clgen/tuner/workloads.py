@@ -11,6 +11,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.contract import Problem
 from clgen.kernels.jobs import JOBS, Job
 from clgen.selection.cost import cost
+from clgen.selection.support import require_support
 from clgen.tuner.workload_file import read_workload
 
 _WHOLE = 1000  # the workload lasts as long as this many calls of its heaviest problem
@@ -59,8 +60,7 @@ def typical_problems(
     families = [kernels.family(name) for name in family_names]
     workload = []
     for dtype in map(dtypes.by_name, dtype_names or ["float32"]):
-        if dtype.real is dtypes.float64 and not device.has_float64:
-            raise UnsupportedError(f"{device.name} has no float64 (cl_khr_fp64), so {dtype} cannot be tuned")
+        require_support(device, dtype)
         able = [family for family in families if dtype in family.dtypes]
         if not able:
             raise UnsupportedError(f"there are no {dtype} kernels in {', '.join(family_names)}")

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from clgen import kernels, selftest
 from clgen.cli.group import clgen
 from clgen.config import config
-from clgen.errors import VerificationError
+from clgen.errors import UnsupportedError, VerificationError
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
 from clgen.kernels.contract import Family
@@ -163,3 +163,12 @@ def test_bad_arguments_are_named(arguments, message):
     result = invoke(*arguments.split())
     assert result.exit_code != 0
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_a_dtype_that_the_device_lacks_is_refused_however_it_is_asked_for(dtype):
+    info = DeviceInfo(has_float64=False)
+    with pytest.raises(UnsupportedError, match="has no float64"):
+        selftest.cases_in_order(info, ["gemm"], [dtype])
+    with pytest.raises(UnsupportedError, match="has no float64"):
+        selftest.case_named(info, f"gemm/{dtype}/mm")
