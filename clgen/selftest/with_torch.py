@@ -24,6 +24,7 @@ def check_torch(index: int) -> dict[str, str]:
                 faults[name] = child.call(_SECONDS, name)
             except ClgenError as error:
                 faults[name] = str(error)
+                child.close()  # it may not have opened the device, and the next check would run on another
     finally:
         child.close()
     return faults

@@ -165,6 +165,12 @@ def test_bad_arguments_are_named(arguments, message):
     assert message in result.stderr
 
 
+def test_no_check_under_torch_runs_in_a_child_that_did_not_open_the_device(monkeypatch):
+    monkeypatch.setattr(with_torch, "SERVICE", "builtins:object")
+    fault = "AttributeError: 'object' object has no attribute 'open'"
+    assert with_torch.check_torch(0) == dict.fromkeys(with_torch.CHECKS, fault)
+
+
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_a_dtype_that_the_device_lacks_is_refused_however_it_is_asked_for(dtype):
     info = DeviceInfo(has_float64=False)
