@@ -15,6 +15,7 @@ from collections.abc import Callable
 import click
 import numpy as np
 from gemm_shapes import SHAPES
+from timing import seconds_per_call
 
 from clgen.ir import dtypes
 from clgen.ir.layout import Operand
@@ -75,11 +76,7 @@ def compare(device: Device, library: str | None, sizes: list[int], forms: str, r
 
     def seconds(call: Callable[[], object]) -> float:
         time.sleep(0.2 if device.info.is_cpu else 0)  # the other's threads spin for a while after their work
-        began = time.perf_counter()
-        for _ in range(3):
-            call()
-        device.synchronize()
-        return (time.perf_counter() - began) / 3
+        return seconds_per_call(call, device.synchronize, 3)
 
     return [statistics.median(times) for times in zip(*(map(seconds, calls) for _ in range(rounds)), strict=True)]
 

@@ -10,10 +10,10 @@ whose results differ from the peer's gets no ratio. A case with a type of its ow
 
 import argparse
 import sys
-from fnmatch import filter as matching
 from pathlib import Path
 
 from cases import CASES
+from patterns import names_matching
 from planning import CONTENDERS, MODES, matches_of
 from reporting import Report
 from running import Schedule, results_of
@@ -39,9 +39,7 @@ def main() -> int:
     )
     parser.add_argument("--json", type=Path, help="a file for the results, one on each line, written as they come")
     arguments = parser.parse_args()
-    if unknown := [pattern for pattern in arguments.cases if not matching(CASES, pattern)]:
-        parser.error(f"unknown cases: {', '.join(unknown)}")
-    names = list(dict.fromkeys(name for pattern in arguments.cases for name in matching(CASES, pattern)))
+    names = names_matching(parser, arguments.cases, CASES)
     modes, contenders = list(dict.fromkeys(arguments.modes)), list(dict.fromkeys(arguments.contenders))
     matches = list(matches_of(names, modes, contenders))
     for name in contenders:

@@ -8,12 +8,12 @@ import importlib
 import multiprocessing
 import os
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
 from cases import MODELS, Setup
+from timing import seconds_per_call
 
 # NVIDIA's driver and PoCL keep caches of their own.
 CACHE_VARIABLES = ("CLGEN_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR")
@@ -24,11 +24,7 @@ def first_step_seconds(name: str) -> float:
     torch.manual_seed(0)
     case = MODELS[name]
     run = case.prepare(Setup("ocl:0", None if case.dtype else "float32"))
-    bridge.synchronize()
-    began = time.perf_counter()
-    run.call()
-    bridge.synchronize()
-    return time.perf_counter() - began
+    return seconds_per_call(run.call, bridge.synchronize)
 
 
 def main() -> None:

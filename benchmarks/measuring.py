@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from cases import CASES, MODELS, Setup
+from timing import seconds_per_call
 
 import clgen
 from clgen.runtime import open_device
@@ -120,9 +121,4 @@ class _Case:
 
     def _round(self) -> float:
         self._run.rewind()
-        self._backend.synchronize()
-        began = time.perf_counter()
-        for _ in range(self._run.repeats):
-            self._run.call()
-        self._backend.synchronize()
-        return (time.perf_counter() - began) / self._run.repeats
+        return seconds_per_call(self._run.call, self._backend.synchronize, self._run.repeats)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from cases import CASES, MODELS, OPERATORS
 
+from clgen.ir.layout import ceil_div
+
 MODES = ("float32", "tf32", "bfloat16")
 OPERATORS_PER_PROCESS = 12  # it keeps the inputs of all, and builds their kernels in turn
 
@@ -54,7 +56,7 @@ def _groups(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
     yield from ((name,) for name in names if name in MODELS)
     for follows_mode in (True, False):
         operators = [name for name in names if name in OPERATORS and (CASES[name].dtype is None) == follows_mode]
-        count = -(-len(operators) // OPERATORS_PER_PROCESS)
+        count = ceil_div(len(operators), OPERATORS_PER_PROCESS)
         yield from (tuple(operators[first::count]) for first in range(count))
 
 

@@ -10,26 +10,17 @@ is the median time of bfloat16 over the format's. Memory is the peak of a call, 
 import argparse
 import statistics
 import sys
-import time
 from collections.abc import Callable
-from fnmatch import filter as matching
 from functools import partial
 
 import torch
 from cases.quantised_layers import FORMATS
+from patterns import names_matching
+from timing import seconds_per_call
 from torch import Tensor
 
 import clgen
 import torch_bridge  # noqa: F401
-
-
-def seconds(call: Callable[[], Tensor], repeats: int) -> float:
-    torch.ocl.synchronize()
-    began = time.perf_counter()
-    for _ in range(repeats):
-        call()
-    torch.ocl.synchronize()
-    return (time.perf_counter() - began) / repeats
 
 
 def peak_bytes(call: Callable[[], Tensor]) -> int:
@@ -42,7 +33,7 @@ def peak_bytes(call: Callable[[], Tensor]) -> int:
 @torch.no_grad()
 def measure(name: str, dense: torch.nn.Linear, row_counts: list[int], turns: int) -> None:
     quantise, is_compiled, most_error = FORMATS[name]
-    layer = quantise(dense)
+    layer, seconds = quantise(dense), partial(seconds_per_call, synchronize=torch.ocl.synchronize)
     for rows in row_counts:
         torch.compiler.reset()
         x = torch.randn(rows, dense.in_features).bfloat16().to("ocl")
@@ -52,8 +43,8 @@ def measure(name: str, dense: torch.nn.Linear, row_counts: list[int], turns: int
         del expected
         if not error < most_error:
             raise ArithmeticError(f"{rows} rows differ from bfloat16's by {error:.2g} of their length")
-        repeats = max(round(0.05 / seconds(ours, 1)), 1)
-        times = [(seconds(ours, repeats), seconds(peer, repeats)) for _ in range(turns)]
+        repeats = max(round(0.05 / seconds(ours)), 1)
+        times = [(seconds(ours, repeats=repeats), seconds(peer, repeats=repeats)) for _ in range(turns)]
         own, theirs = (statistics.median(each) for each in zip(*times, strict=True))
         print(
             f"{name:16}{'compiled' if is_compiled else 'eager':10}{rows:6}{1e3 * own:11.3f}"
@@ -69,8 +60,7 @@ def main() -> int:
     parser.add_argument("--rows", nargs="+", type=int, default=[1, 2048])
     parser.add_argument("--turns", type=int, default=7)
     arguments = parser.parse_args()
-    if unknown := [pattern for pattern in arguments.formats if not matching(FORMATS, pattern)]:
-        parser.error(f"unknown formats: {', '.join(unknown)}")
+    names = names_matching(parser, arguments.formats, FORMATS)
     if min(*arguments.shape, *arguments.rows, arguments.turns) < 1 or any(size % 256 for size in arguments.shape):
         parser.error("counts must be positive, and the shape's sizes multiples of 256")
     clgen.config.fallback = "error"
@@ -79,7 +69,7 @@ def main() -> int:
     print(f"{torch.ocl.get_device_name()}, a weight of {arguments.shape[0]} × {arguments.shape[1]}")
     print(f"{'format':26}{'rows':>6}{'ms':>11}{'bfloat16':>11}{'ratio':>7}{'peak KiB':>12}")
     failed = False
-    for name in dict.fromkeys(name for pattern in arguments.formats for name in matching(FORMATS, pattern)):
+    for name in names:
         try:
             measure(name, dense.requires_grad_(False), arguments.rows, arguments.turns)
         except (ImportError, ArithmeticError) as error:

@@ -27,6 +27,12 @@ def with_tiled_weights(build: Callable[[], Module], dtype: torch.dtype, device: 
     return model.eval()
 
 
+def _language_model(kind: type[Module], config: object, device: str) -> Module:
+    model = with_tiled_weights(lambda: kind(config), torch.bfloat16, device)
+    model.model.rotary_emb = type(model.model.rotary_emb)(config).to(device)  # it has the only buffers
+    return model
+
+
 def llama(device: str) -> Module:
     """The sizes of Llama 3.2 1B, in bfloat16."""
     import transformers
@@ -40,9 +46,7 @@ def llama(device: str) -> Module:
         num_key_value_heads=8,
         max_position_embeddings=8192,
     )
-    model = with_tiled_weights(lambda: transformers.LlamaForCausalLM(config), torch.bfloat16, device)
-    model.model.rotary_emb = type(model.model.rotary_emb)(config).to(device)  # it has the only buffers
-    return model
+    return _language_model(transformers.LlamaForCausalLM, config, device)
 
 
 def qwen3(device: str) -> Module:
@@ -52,9 +56,7 @@ def qwen3(device: str) -> Module:
     config = transformers.Qwen3Config(
         hidden_size=1024, intermediate_size=3072, num_hidden_layers=28, num_attention_heads=16, num_key_value_heads=8
     )
-    model = with_tiled_weights(lambda: transformers.Qwen3ForCausalLM(config), torch.bfloat16, device)
-    model.model.rotary_emb = type(model.model.rotary_emb)(config).to(device)
-    return model
+    return _language_model(transformers.Qwen3ForCausalLM, config, device)
 
 
 def diffusion_unet(device: str) -> Module:
