@@ -15,27 +15,20 @@ import json
 import multiprocessing
 import os
 import sqlite3
-import statistics
 import subprocess
 import sys
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from replaying import replay
 
 import clgen
 from clgen.children.process import usable_cores
-from clgen.ir.layout import Operand, ceil_div
-from clgen.kernels.contract import Problem
-from clgen.kernels.space import spelled
-from clgen.runtime import Device, open_device
-from clgen.selection import engine
+from clgen.ir.layout import ceil_div
 from clgen.tuner import read_workload
 
 JOBS = ("resnet50", "diffusion_unet", "whisper_encoder", "llama_decode")
 COLUMNS = ("untuned", "standard", "own")
-ROUNDS = 15
 UNSEEN = str(Path(__file__).with_name("unseen"))
 
 
@@ -55,74 +48,6 @@ def record(job: str, folder: Path) -> None:
     run.rewind()
     with torch.ocl.record_workload(folder / f"{job}.jsonl"):
         run.call()
-
-
-class Operands:
-    """Memory for any problem. Each call gets other floats, so that no cache holds them, and indices of zero."""
-
-    def __init__(self, device: Device, largest: int) -> None:
-        self._size, self._next = max(2 * largest, 2**28), 0
-        # Moderate numbers in float16, bfloat16 and float32 alike.
-        floats = np.random.default_rng(0).integers(0, 2**16, 2**20, np.uint16) & 0x81FF | 0x3C00
-        self._regions = {}
-        for kind, pattern in {"float": floats, "index": 0 * floats, "bool": 0 * floats + 0x101, "out": floats}.items():
-            self._regions[kind] = device.allocate(self._size)
-            device.write(self._regions[kind].address, np.resize(pattern, self._size // 2))
-
-    def addresses(self, problem: Problem) -> list[int]:
-        kinds = [
-            "bool" if it.dtype.kind == "bool" else "index" if it.dtype.is_integer else "float" for it in problem.inputs
-        ]
-        if self._next + extent(problem) > self._size:
-            self._next = 0
-        found = []
-        for kind, operand in zip(kinds + ["out"] * len(problem.outputs), operands_of(problem), strict=True):
-            found.append(self._regions[kind].address + self._next)
-            self._next += padded(operand)
-        return found
-
-
-def operands_of(problem: Problem) -> tuple[Operand, ...]:
-    return *problem.inputs, *problem.outputs
-
-
-def padded(operand: Operand) -> int:
-    return ceil_div(operand.span * operand.dtype.itemsize, 4096) * 4096
-
-
-def extent(problem: Problem) -> int:
-    return sum(map(padded, operands_of(problem)))
-
-
-def replay(folder: Path, share: list[tuple[str, Problem, int]], ready: Any, turn: Any) -> list[dict[str, Any]]:
-    """Each problem's settings and milliseconds in each column. Equal settings are timed once, and others in turns."""
-    try:
-        device, chosen = open_device(0), []
-        memory = Operands(device, max(extent(problem) for _, problem, _ in share))
-        for job, problem, _ in share:
-            choices = {}
-            for column in COLUMNS:
-                clgen.config.database_path = database_of(folder, job, column)
-                choices[column] = engine.choose(device, problem)
-            chosen.append(choices)
-            for choice in choices.values():
-                choice.executable(memory.addresses(problem), [1] * len(problem.scalars))
-        device.synchronize()
-    finally:
-        ready.wait()
-    rows = []
-    with turn:
-        for (job, problem, calls), choices in zip(share, chosen, strict=True):
-            settings = {column: spelled(choice.settings) for column, choice in choices.items()}
-            distinct = {settings[column]: choice.executable for column, choice in choices.items()}
-            times = defaultdict(list)
-            for name, executable in [*distinct.items()] * ROUNDS:
-                with device.trace() as launches:
-                    executable(memory.addresses(problem), [1] * len(problem.scalars))
-                times[name].append(sum(launch.duration_us for launch in launches))
-            ms = {column: calls * statistics.median(times[name]) / 1e3 for column, name in settings.items()}
-            rows.append({"job": job, "problem": problem.title(), "calls": calls, "settings": settings, "ms": ms})
-    return rows
 
 
 def tune(database: Path, seconds: float, *options: str, after: Path | None = None) -> None:
@@ -159,9 +84,10 @@ def main() -> None:
     work.sort(key=lambda each: (each[0], each[1].family))  # so that few processes build the same kernel
     step = ceil_div(len(work), max(usable_cores() - 2, 1))
     shares = [work[first : first + step] for first in range(0, len(work), step)]
+    databases = {job: {column: database_of(folder, job, column) for column in COLUMNS} for job in jobs}
     with context.Manager() as manager:
         shared = manager.Barrier(len(shares)), manager.Lock()
-        rows = list(itertools.chain(*at_once(replay, [(folder, share, *shared) for share in shares])))
+        rows = list(itertools.chain(*at_once(replay, [(share, databases, *shared) for share in shares])))
     (folder / "times.json").write_text(json.dumps(rows, indent=1))
     print(f"{'kernel ms':20}", *(f"{column:>10}" for column in COLUMNS), "  standard over own")
     for job in jobs:
