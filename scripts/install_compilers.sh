@@ -4,17 +4,8 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
+source "$root/scripts/debian.sh"
 runtimes=$(realpath --canonicalize-missing "${RUNTIMES:-$root/.runtimes}")
-
-# Takes dependencies as a package states them.
-satisfy() {
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-  [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
-  local plan
-  plan=$(apt-get --simulate satisfy --no-install-recommends "$1" 2> /dev/null) && [[ $plan != *$'\nInst '* ]] && return
-  "${apt[@]}" update
-  "${apt[@]}" satisfy --yes --no-install-recommends "$1"
-}
 
 from_conda() {
   local prefix=$runtimes/$1
@@ -33,11 +24,7 @@ from_conda rocm-device-libs --no-deps rocm-device-libs=6.4.3
 from_conda nvdisasm --no-deps 'cuda-nvdisasm=13'
 command -v ptxas > /dev/null || from_conda ptxas --no-deps 'cuda-nvcc-tools=13.0'
 
-# The package is only unpacked: installing it would add a file to /etc/OpenCL/vendors.
 if [ ! -e "$runtimes/ocloc/installed" ]; then
-  mkdir -p "$runtimes/ocloc"
-  cd "$runtimes/ocloc"
-  apt-get -qq download intel-opencl-icd
-  dpkg-deb --extract intel-opencl-icd_*.deb .
-  touch installed
+  unpack intel-opencl-icd "$runtimes/ocloc"
+  touch "$runtimes/ocloc/installed"
 fi

@@ -8,17 +8,15 @@ name=${1:?$usage}
 shift
 
 root=$(cd "$(dirname "$0")/.." && pwd)
+source "$root/scripts/debian.sh"
 [ -n "${VIRTUAL_ENV:-}" ] || PATH=$root/.venv/bin:$PATH
 prefix=${RUNTIMES:-$root/.runtimes}/$name
 
-# Only the package's dependencies are installed: the package itself would add a file to /etc/OpenCL/vendors.
+# Only the package's dependencies are installed.
 unpack_debian() {
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-  [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
-  "${apt[@]}" update
-  (cd "$prefix" && apt-get -qq download "$1")
-  "${apt[@]}" satisfy --yes --no-install-recommends "$(dpkg-deb --field "$prefix/$1"_*.deb Depends)"
-  dpkg-deb --extract "$prefix/$1"_*.deb "$prefix"
+  apt_as_root update
+  unpack "$1" "$prefix"
+  satisfy "$(dpkg-deb --field "$prefix/$1"_*.deb Depends)"
 }
 
 register() {
