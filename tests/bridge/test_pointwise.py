@@ -136,6 +136,14 @@ def test_integer_functions_of_either_sign(name):
     compare(getattr(torch, name), values[:, None], values)
 
 
+def test_logarithms_of_complex_zeros_add_up_to_that_of_zero():
+    first = torch.tensor([complex(-math.inf, 2), complex(-math.inf, 2)], device=DEVICE)
+    second = torch.tensor([complex(-math.inf, 1), 1 + 1j], device=DEVICE)
+    zero, other = torch.logaddexp(first, second).tolist()
+    assert zero.real == -math.inf and math.isfinite(zero.imag)
+    assert other == 1 + 1j
+
+
 def test_gated_linear_unit():
     compare(functional.glu, randn(4, 3), 0, gradients=True)
 

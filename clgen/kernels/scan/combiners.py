@@ -9,6 +9,7 @@ import numpy as np
 from clgen.ir import dtypes
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions import Expression, apply, element, generate, where
+from clgen.ir.expressions.logarithms import log_add_exp
 from clgen.ir.layout import Array
 
 EXTREMES = ("max", "min")
@@ -49,7 +50,7 @@ class Combiner:
 
     def _combined(self, first: Expression, second: Expression, *indices: Expression) -> Sequence[Expression]:
         if self.operator == "logsumexp":
-            return [_log_add_exp(first, second)]
+            return [log_add_exp(first, second)]
         if self.operator not in EXTREMES:
             return [first + second if self.operator == "sum" else first * second]
         beats, ties = second > first if self.operator == "max" else second < first, second.equals(first)
@@ -63,17 +64,6 @@ class Combiner:
 def _part(name: str, part: str) -> str:
     stem, bracket, subscript = name.partition("[")
     return f"{stem}_{part}{bracket}{subscript}"
-
-
-def _log_add_exp(first: Expression, second: Expression) -> Expression:
-    def real(value: Expression) -> Expression:
-        return apply("real", value) if value.dtype.kind == "complex" else value
-
-    is_less = real(first) < real(second)
-    low, high = where(is_less, first, second), where(is_less, second, first)
-    # Infinities of one sign have no difference.
-    is_settled = apply("isinf", real(low)) & real(low).equals(real(high))
-    return where(is_settled, high, high + apply("log1p", apply("exp", low - high)))
 
 
 def reference(operator: str, values: Array, dimension: int) -> list[Array]:

@@ -3,6 +3,7 @@
 import math
 
 from clgen.ir.expressions import Expression, apply, where
+from clgen.ir.expressions.logarithms import log_add_exp
 from torch_bridge.operators.pointwise import layouts
 from torch_bridge.operators.pointwise.row import Row, call
 
@@ -10,13 +11,6 @@ _ELEMENT_OPERATORS = (
     *("sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc", "hypot"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 )
-
-
-def _log_add_exp(x: Expression, y: Expression, exponential: str, scale: float) -> Expression:
-    x_is_larger = apply("real", x) > apply("real", y)
-    larger, smaller = where(x_is_larger, x, y), where(x_is_larger, y, x)
-    result = larger + apply("log1p", apply(exponential, smaller - larger)) * scale
-    return where(apply("isinf", x) & x.equals(y), x, result)
 
 
 def _times_logarithm(x: Expression, y: Expression, logarithm: str) -> Expression:
@@ -29,8 +23,8 @@ def _sinc(x: Expression) -> Expression:
 
 ROWS = [
     *(Row(name, call(name)) for name in _ELEMENT_OPERATORS),
-    Row("logaddexp", lambda x, y: _log_add_exp(x, y, "exp", 1)),
-    Row("logaddexp2", lambda x, y: _log_add_exp(x, y, "exp2", math.log2(math.e))),
+    Row("logaddexp", lambda x, y: log_add_exp(x, y)),
+    Row("logaddexp2", lambda x, y: log_add_exp(x, y, in_base_2=True)),
     Row("xlogy", lambda x, y: _times_logarithm(x, y, "log"), rounded=("self", "other")),
     Row("special_xlog1py", lambda x, y: _times_logarithm(x, y, "log1p"), rounded=("self", "other")),
     Row("sinc", _sinc),
