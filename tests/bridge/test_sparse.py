@@ -97,6 +97,8 @@ def test_products_with_dense_matrices(layout):
     same(lambda c, a, b: torch.addmm(c, a, b, beta=0.5, alpha=2), randn(5, 3), matrix(layout), randn(7, 3))
     with pytest.raises(RuntimeError, match="cannot be multiplied"):
         matrix(layout).to("ocl") @ randn(3, 3).to("ocl")
+    with pytest.raises(RuntimeError, match="must match the existing size"):
+        torch.addmm(randn(9, 9).to("ocl"), matrix(layout).to("ocl"), randn(7, 3).to("ocl"), beta=0)
 
 
 def test_products_of_duplicates_integers_and_batches():

@@ -44,6 +44,7 @@ def mm(left: Tensor, right: Tensor) -> Tensor:
 
 def _scaled_sum(addend: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
     """With a `beta` of 0, NaN in the addend is ignored."""
+    addend = addend.expand_as(product)  # which checks its shape even where it is not read
     product = product if alpha == 1 else product * alpha
     return product if beta == 0 else product.add_(addend, alpha=beta)
 
