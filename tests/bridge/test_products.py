@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 from tests.bridge.compare import compare, compare_errors, randn
 from torch_bridge.dispatch import cache
+from torch_bridge.dispatch.counting import counting
 from torch_bridge.operators import convolution
 
 CLOSE = {"rtol": 1e-5, "atol": 3e-5}
@@ -88,7 +89,7 @@ def test_tf32_is_used_only_while_torch_allows_it():
         counts.clear()
         return found
 
-    with cache.counting(counts := Counter()):
+    with counting(counts := Counter()):
         assert precisions() == ["full", "full", "full"]
         try:
             torch.set_float32_matmul_precision("high")

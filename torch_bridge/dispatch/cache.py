@@ -2,10 +2,7 @@
 
 import contextlib
 import functools
-import threading
-from collections import Counter
 from collections.abc import Hashable, Iterator
-from pathlib import Path
 from typing import Any
 
 from clgen.config import config
@@ -15,8 +12,8 @@ from clgen.kernels.shared_buffers import Homes
 from clgen.runtime.commands import Command
 from clgen.selection.preparer import Preparer
 from clgen.tuner import first_use
-from clgen.tuner.recording import Recording
 from torch_bridge.device import state
+from torch_bridge.dispatch.counting import record_to
 from torch_bridge.native.library import front
 
 # The native front holds a copy of some entries. It drops them all at each loss, and learns again those still in use.
@@ -24,15 +21,13 @@ replays: BoundedCache[Hashable, Any] = BoundedCache(
     8192, lambda replay: getattr(replay, "weight", 1), front.forget if front else lambda: None
 )
 
-_lock = threading.Lock()
-_recordings: dict[Path, contextlib.ExitStack] = {}  # for `config.record`
 _budgets: dict[object, float] = {}  # one for each open block, the innermost last
 
 
 def command_for(problem: Problem, homes: Homes = ()) -> Command:
     """The problem's launches with the best known settings."""
-    if config.record and config.record not in _recordings:
-        _record_to(config.record)
+    if config.record:
+        record_to(config.record)
     if seconds := [first_use.SECONDS if config.tune else 0, *_budgets.values()][-1]:
         first_use.tune_if_new(state.device(), problem, seconds)
         _preparer().refresh()
@@ -52,19 +47,6 @@ def clear_plans() -> None:
 
 
 @contextlib.contextmanager
-def counting(counts: Counter[Problem]) -> Iterator[None]:
-    """Counts every problem that is launched within the block. Does not open the device."""
-
-    def count(command: Command) -> None:
-        if command.problem:
-            counts[command.problem] += 1
-
-    with contextlib.ExitStack() as block:
-        block.enter_context(state.once_open(lambda device: block.enter_context(device.queue.observe(count))))
-        yield
-
-
-@contextlib.contextmanager
 def tuning(seconds: float) -> Iterator[None]:
     """Within the block, a new heavy problem is tuned for so long. Zero overrides `config.tune`."""
     block = object()
@@ -75,11 +57,3 @@ def tuning(seconds: float) -> Iterator[None]:
     finally:
         del _budgets[block]
         clear_plans()
-
-
-def _record_to(path: Path) -> None:
-    with _lock:
-        if path not in _recordings:
-            for_ever = contextlib.ExitStack()
-            for_ever.enter_context(counting(Recording(path).calls))
-            _recordings[path] = for_ever

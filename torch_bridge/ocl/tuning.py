@@ -9,6 +9,7 @@ from pathlib import Path
 from clgen.tuner import first_use
 from clgen.tuner.recording import Recording
 from torch_bridge.dispatch import cache
+from torch_bridge.dispatch.counting import counting
 
 
 @contextlib.contextmanager
@@ -24,5 +25,5 @@ def autotune(enabled: bool = True, *, budget: float = first_use.SECONDS) -> Iter
 def record_workload(path: str | os.PathLike[str]) -> Iterator[None]:
     """Adds the problems that run within the block to a file, for `clgen tune --workload`."""
     recording = Recording(Path(path).expanduser().absolute())
-    with contextlib.closing(recording), cache.counting(recording.calls):
+    with contextlib.closing(recording), counting(recording.calls):
         yield
