@@ -29,5 +29,9 @@ class ProblemError(ClgenError, ValueError):
     """A problem or its settings are invalid."""
 
 
+class ForeignAddressError(ProblemError):
+    """An address lies in none of the device's buffers."""
+
+
 class VerificationError(ClgenError):
     """A user's kernel disagrees with its reference, writes outside its outputs, crashes or hangs."""

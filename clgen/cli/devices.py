@@ -11,7 +11,7 @@ import click
 
 from clgen.children.process import child_environment
 from clgen.cli import options, output
-from clgen.ir.device_info import format_bytes
+from clgen.ir.byte_counts import format_bytes
 from clgen.runtime import list_devices
 from clgen.runtime.driver.discovery import find_device
 

@@ -43,10 +43,3 @@ class DeviceInfo:
     @property
     def is_cpu(self) -> bool:
         return self.type == "cpu"
-
-
-def format_bytes(nbytes: int) -> str:
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if nbytes >> shift:
-            return f"{nbytes / (1 << shift):.2f} {unit}"
-    return f"{nbytes} bytes"

@@ -26,6 +26,29 @@ def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> S
     return tuple(strides)
 
 
+def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The number of elements from a view's first to its last, gaps included."""
+    if 0 in shape:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def broadcast_shape(*shapes: Sequence[int]) -> Shape:
+    """numpy's own stops at 32 dimensions. The message is torch's."""
+    result: list[int] = []
+    for shape in shapes:
+        result = [1] * (len(shape) - len(result)) + result
+        for dim in range(-1, -len(shape) - 1, -1):
+            if result[dim] == 1:
+                result[dim] = shape[dim]
+            elif shape[dim] not in (1, result[dim]):
+                raise ProblemError(
+                    f"The size of tensor a ({result[dim]}) must match the size of tensor b ({shape[dim]}) "
+                    f"at non-singleton dimension {len(result) + dim}"
+                )
+    return tuple(result)
+
+
 def reduced_shape(shape: Sequence[int], dimensions: Sequence[int]) -> Shape:
     return tuple(1 if dimension in dimensions else size for dimension, size in enumerate(shape))
 
@@ -68,10 +91,7 @@ class Operand:
 
     @property
     def span(self) -> int:
-        """The number of elements from the first to the last, gaps included."""
-        if 0 in self.shape:
-            return 0
-        return 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return span_of(self.shape, self.strides)
 
     @property
     def bytes(self) -> int:

@@ -12,8 +12,9 @@ from typing import NoReturn
 
 import pyopencl as cl
 
-from clgen.errors import ClgenError, ProblemError
-from clgen.ir.device_info import DeviceInfo, format_bytes
+from clgen.errors import ClgenError, ForeignAddressError, ProblemError
+from clgen.ir.byte_counts import format_bytes
+from clgen.ir.device_info import DeviceInfo
 from clgen.runtime.driver import errors, forking
 
 OFFSET_BITS = 40
@@ -127,7 +128,7 @@ class Memory(ABC):
     def bad_address(self, address: int) -> ProblemError:
         if address > OFFSET_MASK and address >> OFFSET_BITS in self.buffers:
             return ProblemError(f"The address {address:#x} is not aligned to the kernel's elements")
-        return ProblemError(f"The address {address:#x} is not in the memory of {self._info.name}")
+        return ForeignAddressError(f"The address {address:#x} is not in the memory of {self._info.name}")
 
     def refusal(self, nbytes: int) -> ClgenError:
         # Libraries that search for a batch size look for " out of memory." in the message.

@@ -185,7 +185,7 @@ def test_a_new_batch_size_needs_no_new_source(info):
         ({"dimensions": (2,)}, "not distinct dimensions"),
         ({"dimensions": (0,)}, r"must have shape \(1, 3\)"),
         ({"inputs": (Operand.dense(float32, (2, 0)),)}, "max of no elements"),
-        ({"inputs": (Operand.dense(float32, (2, 3)), Operand.dense(float32, (2,)))}, "do not broadcast"),
+        ({"inputs": (Operand.dense(float32, (2, 3)), Operand.dense(float32, (2,)))}, "must match the size"),
         ({"epilogues": (element(0, float32),)}, "varies along the reduced"),
         ({"epilogues": (accumulated(int64),)}, "reads accumulated0 as int64"),
         ({"operators": ("mean",), "prologues": (element(0, float32).cast(int64),)}, "not defined for int64"),

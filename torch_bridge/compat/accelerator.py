@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import torch
 
+from clgen.selection.support import supports
 from torch_bridge import ocl
 from torch_bridge.device import generators, state, tensors
 from torch_bridge.native import host
@@ -24,8 +25,8 @@ def _restore_device(index: int) -> None:
 
 
 def _capability(index: int) -> dict[str, set[torch.dtype]]:
-    missing = set() if state.describe(index).has_float64 else {torch.float64, torch.complex128}
-    return {"supported_dtypes": set(tensors.DTYPES) - missing}
+    info = state.describe(index)
+    return {"supported_dtypes": {key for key, dtype in tensors.DTYPES.items() if supports(info, dtype)}}
 
 
 # The private functions behind the public ones, so that names which were imported earlier work too.

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from clgen.errors import ForeignAddressError
 from clgen.ir.cache import BoundedCache
 from clgen.ir.layout import ALIGNMENT
 from clgen.ir.plan import Plan
@@ -111,10 +112,10 @@ def collect(
                 continue
             try:
                 values[operation.result] = collector.run(operation, values)
+            except ForeignAddressError:
+                failures[operation] = _TRANSFERS
             except Exception as error:  # a real error comes back when the operator runs eagerly
-                failures[operation] = (
-                    _TRANSFERS if "is not in the memory of" in str(error) else str(error).partition("\n")[0]
-                )
+                failures[operation] = str(error).partition("\n")[0]
     if failures:
         raise NotCollected(failures)
     located = functools.cache(lambda position: collector.describe(values[position]))

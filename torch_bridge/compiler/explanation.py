@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from clgen.config import config
-from clgen.ir.device_info import format_bytes
+from clgen.ir.byte_counts import format_bytes
 from clgen.runtime.commands import CommandList
 from torch_bridge.compiler.collection import Collected
 from torch_bridge.compiler.operations import Operation

@@ -8,7 +8,8 @@ import torch
 
 from clgen.errors import UnsupportedError
 from clgen.ir import dtypes
-from clgen.ir.layout import Shape, dense_strides
+from clgen.ir.layout import Shape, dense_strides, span_of
+from clgen.selection.support import supports
 from torch_bridge.compat import dlpack, library, private
 from torch_bridge.device import state, storages
 from torch_bridge.native.library import front
@@ -31,16 +32,14 @@ def dtype_of(dtype: torch.dtype) -> dtypes.DType:
 
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """The number of elements from a view's first to its last, gaps included. Refuses a view that cannot exist."""
+    """Refuses a view that cannot exist, in torch's words."""
     if len(shape) != len(strides):
         raise RuntimeError(f"dimensionality of sizes ({len(shape)}) must match that of strides ({len(strides)})")
     if any(size < 0 for size in shape):
         raise RuntimeError(f"Trying to create tensor with negative dimension {min(shape)}: {list(shape)}")
-    if 0 in shape:
-        return 0
-    if any(stride < 0 for stride in strides):
+    if 0 not in shape and any(stride < 0 for stride in strides):
         raise RuntimeError(f"Negative strides are not supported, got strides: {list(strides)}")
-    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return span_of(shape, strides)
 
 
 def span_bytes(tensor: torch.Tensor) -> int:
@@ -59,7 +58,7 @@ def _factory(
     allocator: Callable[[int], Callable[[], Any]], shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
 ) -> Callable[[], torch.Tensor]:
     info, nbytes = state.device().info, span(shape, strides) * dtype.itemsize
-    if dtype in (torch.float64, torch.complex128) and not info.has_float64:
+    if dtype in DTYPES and not supports(info, DTYPES[dtype]):
         raise UnsupportedError(
             f"{info.name} has no float64, so it cannot hold a tensor of {dtype}. "
             "Convert to 32 bits on the CPU first, for example with .float()"

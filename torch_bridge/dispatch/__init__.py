@@ -2,6 +2,7 @@
 
 import torch
 
+from clgen.ir.layout import broadcast_shape
 from torch_bridge.dispatch.calls import planned
 from torch_bridge.dispatch.lists import listwise
 from torch_bridge.dispatch.meta import on_cpu, operand
@@ -11,7 +12,6 @@ from torch_bridge.dispatch.registry import composite, declare_out
 from torch_bridge.dispatch.scalars import Scalar, computed, example_of
 from torch_bridge.dispatch.shapes import (
     at_least_1d,
-    broadcast_shape,
     elementwise_strides,
     format_strides,
     strides_like,

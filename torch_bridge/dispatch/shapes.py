@@ -22,21 +22,6 @@ def at_least_1d(x: Tensor) -> Tensor:
     return x if x.dim() else x.view(1)
 
 
-def broadcast_shape(*shapes: Sequence[int]) -> Shape:
-    result: list[int] = []
-    for shape in shapes:
-        result = [1] * (len(shape) - len(result)) + result
-        for dim in range(-1, -len(shape) - 1, -1):
-            if result[dim] == 1:
-                result[dim] = shape[dim]
-            elif shape[dim] not in (1, result[dim]):
-                raise RuntimeError(
-                    f"The size of tensor a ({result[dim]}) must match the size of tensor b ({shape[dim]}) "
-                    f"at non-singleton dimension {len(result) + dim}"
-                )
-    return tuple(result)
-
-
 def format_strides(shape: Sequence[int], memory_format: torch.memory_format | None) -> Shape:
     """The strides of a new tensor in a memory format."""
     if memory_format in (None, torch.contiguous_format):

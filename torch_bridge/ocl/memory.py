@@ -1,6 +1,6 @@
 """Memory statistics, in bytes. A device that this process has not opened has none in use."""
 
-from clgen.ir.device_info import format_bytes
+from clgen.ir.byte_counts import format_bytes
 from clgen.runtime.memory import Statistics
 from torch_bridge.device import state
 from torch_bridge.device.state import DeviceLike

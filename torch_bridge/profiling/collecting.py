@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from clgen.ir.device_info import format_bytes
+from clgen.ir.byte_counts import format_bytes
 from clgen.runtime import Device, TracedLaunch, TracedTransfer
 from torch_bridge.compat import library, private
 from torch_bridge.profiling.records import DeviceActivity, HostActivity, parse_label

@@ -1,6 +1,5 @@
 """Grouped matrix products, as in a mixture of experts, whose groups' sizes only the device knows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +14,7 @@ from clgen.ir.layout import ALIGNMENT, Array, Axis, Operand, ceil_div
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_values
 from clgen.kernels.product import algorithms, matrix_vector, segment_vectors
+from clgen.kernels.product.problem import check_precision, sum_roundings
 from clgen.kernels.product.segments import Segmented
 from clgen.kernels.space import Settings, Space
 
@@ -53,8 +53,7 @@ class GroupedProblem(Problem):
         dtype = self.left.dtype
         if dtype not in dtypes.FLOATS or self.right.dtype is not dtype:
             raise ProblemError(f"the two factors must be floats of one dtype, not {dtype} and {self.right.dtype}")
-        if self.precision != "full" and (self.precision, dtype) != ("tf32", dtypes.float32):
-            raise ProblemError(f'precision must be "full", or "tf32" for float32, not {self.precision!r} for {dtype}')
+        check_precision(self.precision, dtype)
 
     @property
     def inputs(self) -> tuple[Operand, ...]:
@@ -83,7 +82,7 @@ class GroupedProblem(Problem):
 
     @property
     def roundings(self) -> float:
-        return 16 + math.sqrt(self.left.shape[1]) / 2 + (2**13 if self.precision == "tf32" else 0)
+        return sum_roundings(self.left.shape[1], self.precision)
 
     def describe(self) -> str:
         sizes = "×".join(map(str, self._product().sizes[1:]))

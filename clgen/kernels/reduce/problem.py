@@ -1,6 +1,5 @@
 """A reduction as a value, with its search space and its defaults."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +20,7 @@ from clgen.ir.layout import (
     Operand,
     Shape,
     axes_of,
+    broadcast_shape,
     count,
     dense_strides,
     merge_axes,
@@ -108,13 +108,7 @@ class ReduceProblem(Problem):
 
     @cached_property
     def shape(self) -> Shape:
-        shapes = [operand.shape for operand in self.inputs]
-        shape = []
-        for column in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):  # numpy stops at 32 dimensions
-            shape.append(size := next((size for size in column if size != 1), 1))
-            if any(other not in (1, size) for other in column):
-                raise ProblemError(f"the shapes {shapes} do not broadcast together")
-        return tuple(reversed(shape))
+        return broadcast_shape(*(operand.shape for operand in self.inputs))
 
     @property
     def length(self) -> int:

@@ -8,7 +8,8 @@ import pyopencl as cl
 from pyopencl._cl import _Program  # cl.Program adds options, warnings and a cache of its own
 
 from clgen.errors import BuildError, DeviceLimitError, ProblemError
-from clgen.ir.device_info import DeviceInfo, format_bytes
+from clgen.ir.byte_counts import format_bytes
+from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Launch, Plan, Source
 from clgen.runtime import ptx
 from clgen.runtime.driver import disk_cache, forking, quirks, unknown_processors
