@@ -232,7 +232,7 @@ def test_a_bad_value_is_named_by_the_import_and_by_devices(compiler, monkeypatch
     message = "CLGEN_NATIVE must be auto, 0 or 1, not 'maybe'"
     bad = Config(config.environment() | {"CLGEN_NATIVE": "maybe"})
     monkeypatch.setattr(build, "config", bad)
-    monkeypatch.setattr(sys.modules["clgen.cli.devices"], "config", bad)
+    monkeypatch.setattr("clgen.children.process.config", bad)
     with pytest.raises(ProblemError, match=message):
         load()
     result = CliRunner().invoke(clgen, ["devices"], catch_exceptions=False)
