@@ -34,11 +34,17 @@ def observe(model, forward, inputs, device, dtype, wrap=lambda model: model):
 
 def check_model(model, inputs, wrap, forward=lambda model, *inputs: model(*inputs)):
     exact = observe(model, forward, inputs, "cpu", torch.float64)
-    on_device = observe(model, forward, inputs, "ocl", torch.float32, wrap)
-    on_cpu = [observe(model, forward, _disturbed(inputs), "cpu", torch.float32) for _ in range(CPU_RUNS)]
+
+    def errors_of(inputs, device, *wrap):
+        """Only the errors are kept: each run's gradients take a gigabyte for VGG-16."""
+        found = observe(model, forward, inputs, device, torch.float32, *wrap)
+        return {kind: _errors(found[kind], exact[kind]) for kind in FLOORS}
+
+    on_device = errors_of(inputs, "ocl", wrap)
+    on_cpu = [errors_of(_disturbed(inputs), "cpu") for _ in range(CPU_RUNS)]
     for kind, floor in FLOORS.items():
-        allowed = CPU_ERROR_FACTOR * torch.stack([_errors(run[kind], exact[kind]) for run in on_cpu]).amax(0)
-        assert (_errors(on_device[kind], exact[kind]) <= allowed.clamp(min=floor)).all(), kind
+        allowed = CPU_ERROR_FACTOR * torch.stack([run[kind] for run in on_cpu]).amax(0)
+        assert (on_device[kind] <= allowed.clamp(min=floor)).all(), kind
 
 
 def check_model_in_float64(model, inputs, wrap, forward=lambda model, *inputs: model(*inputs)):
