@@ -13,7 +13,6 @@ from .line_format import LineFormat
 from .records import DeviceKey, Entry, Measurement, MeasurementEntry, ProblemKey, RooflineEntry, Winner
 
 FORMAT = LineFormat("clgen-tuning-results", 1, "exported tuning results")
-HEADER = FORMAT.header
 MAX_BYTES = 512 * 2**20
 
 _KINDS: dict[str, type] = {"roofline": RooflineEntry, "winner": Winner, "measurement": MeasurementEntry}
@@ -23,7 +22,7 @@ _FIELDS = {kind: [field.name for field in fields(kind)] for kind in (*_KINDS.val
 
 
 def format_lines(entries: Iterable[Entry]) -> Iterator[str]:
-    yield HEADER
+    yield FORMAT.header
     for entry in entries:
         line = {"kind": _KIND_NAMES[type(entry)], **_values(entry)}
         yield json.dumps(line, default=_values, ensure_ascii=False)

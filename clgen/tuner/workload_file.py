@@ -18,7 +18,6 @@ from clgen.tuner import codec
 from tuning_db import FormatError, LineFormat, replacing
 
 FORMAT = LineFormat("clgen-workload", 1, "a workload, as CLGEN_RECORD writes it", may_be_empty=True)
-HEADER = FORMAT.header
 MAX_BYTES = 64 * 2**20
 MAX_CALLS = 2**63 - 1
 LOCK_SECONDS = 120
@@ -49,7 +48,7 @@ def add_to_workload(path: Path, calls: Mapping[Problem, int]) -> None:
         total.update(calls)
         # The count comes last, so that a line keeps its place when the count changes.
         lines = sorted(_format(problem, count) for problem, count in total.items() if count)
-        text = "".join(f"{line}\n" for line in (HEADER, *lines))
+        text = "".join(f"{line}\n" for line in (FORMAT.header, *lines))
         if len(text) > MAX_BYTES:
             raise FormatError(path, None, f"would grow beyond the limit of {MAX_BYTES:,} bytes")
         with replacing(path) as file:
