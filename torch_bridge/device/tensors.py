@@ -31,6 +31,10 @@ def dtype_of(dtype: torch.dtype) -> dtypes.DType:
         raise UnsupportedError(f"ocl can store and copy {dtype}, but has no kernels that compute with it") from None
 
 
+def tensors_in(value: object) -> list[torch.Tensor]:
+    return [leaf for leaf in private.tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:
     """Refuses a view that cannot exist, in torch's words."""
     if len(shape) != len(strides):

@@ -12,9 +12,10 @@ import torch
 
 from clgen.config import config
 from torch_bridge.compat import private
-from torch_bridge.compat.private import OpOverload, tree_leaves, tree_map_only
+from torch_bridge.compat.private import OpOverload, tree_map_only
 from torch_bridge.device import state
 from torch_bridge.device.mirror import Mirror
+from torch_bridge.device.tensors import tensors_in
 from torch_bridge.dispatch.lending import only_generator_is_here, with_host_generator
 from torch_bridge.dispatch.outputs import mixed_devices
 
@@ -92,7 +93,7 @@ def _run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         isinstance(value, int | float | complex) and isinstance(argument.type, torch.TensorType)
         for argument, value in _bind(op, args, kwargs)
     )
-    mirror = Mirror(tensor for tensor in _tensors_in((args, kwargs)) if tensor.device.type == state.DEVICE_TYPE)
+    mirror = Mirror(tensor for tensor in tensors_in((args, kwargs)) if tensor.device.type == state.DEVICE_TYPE)
     args, kwargs = tree_map_only(torch.Tensor, mirror.on_host, (args, kwargs))
     result = with_host_generator(op.overloadpacket if has_number else op, args, kwargs)
     mirror.write_back()
@@ -104,14 +105,10 @@ def _bind(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iter
         yield argument, args[position] if position < len(args) else kwargs.get(argument.name)
 
 
-def _tensors_in(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
-
-
 def _check_devices(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     host_arguments = _HOST_ARGUMENTS.get(private.schema(op).name, ())
     for argument, value in _bind(op, args, kwargs):
-        for tensor in _tensors_in(value):
+        for tensor in tensors_in(value):
             if tensor.device.type == state.DEVICE_TYPE:
                 continue
             is_written = argument.alias_info is not None and argument.alias_info.is_write

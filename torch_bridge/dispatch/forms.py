@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from torch_bridge.compat.library import Kernel
-from torch_bridge.compat.private import tree_leaves
+from torch_bridge.device.tensors import tensors_in
 from torch_bridge.dispatch.outputs import check_apart, check_in_place_shape, check_no_repeats, deliver, resize_output
 
 
@@ -26,9 +26,8 @@ def with_separate_out(function: Kernel, casts: bool) -> Kernel:
         check_no_repeats(out)
         result = function(*arguments, **keywords)
         resize_output(out, result.shape, result.stride())
-        for other in tree_leaves(arguments):
-            if isinstance(other, Tensor):
-                check_apart(out, other)
+        for other in tensors_in(arguments):
+            check_apart(out, other)
         return deliver(result, out, casts)
 
     return kernel

@@ -4,10 +4,9 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from torch import Tensor
-
-from torch_bridge.compat.private import OpOverload, tree_leaves
+from torch_bridge.compat.private import OpOverload
 from torch_bridge.device import generators
+from torch_bridge.device.tensors import tensors_in
 
 
 def lending_generator(op: OpOverload, kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -23,9 +22,7 @@ def lending_generator(op: OpOverload, kernel: Callable[..., Any]) -> Callable[..
 
 def only_generator_is_here(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     values = *args, *kwargs.values()
-    return any(map(generators.is_native, values)) and all(
-        each.is_cpu for each in tree_leaves(values) if isinstance(each, Tensor)
-    )
+    return any(map(generators.is_native, values)) and all(each.is_cpu for each in tensors_in(values))
 
 
 def with_host_generator(op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
