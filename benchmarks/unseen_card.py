@@ -60,9 +60,11 @@ def tune(database: Path, seconds: float, *options: str, after: Path | None = Non
 
 
 def main() -> None:
+    from cases import MODELS  # not above, where each child would import torch
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--jobs", nargs="+", default=JOBS, metavar="JOB", help="models of against_peer.py")
+    parser.add_argument("--jobs", nargs="+", default=JOBS, choices=MODELS, metavar="JOB", help="of %(choices)s")
     parser.add_argument("--standard", type=float, default=300, metavar="SECONDS")
     parser.add_argument("--own", type=float, default=120, metavar="SECONDS", help="for each job")
     arguments = parser.parse_args()

@@ -1,6 +1,5 @@
 """A tuning run: starts the workers, reports progress, and ends them on time."""
 
-import contextlib
 import math
 import pickle
 import time
@@ -63,9 +62,14 @@ def tune(
         ending = min(0.1 + (0 if info.is_cpu else 0.15 * workers), budget / 4)
         schedule = Schedule(searches, workers, began + budget - ending, is_program)
 
+        losses: dict[Runner, ClgenError | None] = {}
+
         def work(runner: Runner) -> None:
-            with contextlib.suppress(ClgenError):  # between visits; the other workers go on without this child
+            losses[runner] = None
+            try:
                 Worker(runner, schedule, strategy).run()
+            except ClgenError as error:  # between visits; the other workers go on without this child
+                losses[runner] = error
 
         try:
             run_on_threads(
@@ -73,6 +77,8 @@ def tune(
             )
         finally:
             announce()
+        if all(losses.values()) and (cause := next(iter(losses.values()), None)):
+            raise cause
         return [search.report() for search in searches]
 
 

@@ -11,6 +11,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.selection.keys import device_key, problem_key
 from clgen.tuner import threads, tune
 from clgen.tuner.runner import Deadlines
+from clgen.tuner.worker import Worker
 from tests.tuner.faulty import Doubling
 from tuning_db import Status, Winner
 
@@ -120,3 +121,12 @@ def test_a_refused_child_is_an_error_only_if_all_are():
         threads.run_on_threads([runner(refuse), runner(refuse)], served.append)
     with pytest.raises(ZeroDivisionError):
         threads.run_on_threads([admitted], lambda _: 1 / 0)
+
+
+def test_an_error_between_visits_is_raised_if_no_worker_is_left(database, monkeypatch):
+    def fail(worker):
+        raise ClgenError("the device is gone")
+
+    monkeypatch.setattr(Worker, "_next_visit", fail)
+    with pytest.raises(ClgenError, match=r"^the device is gone$"):
+        tune([(Doubling(("good",)), 1)], budget=60, workers=1)
