@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import clgen
-from clgen.ir.layout import Operand, ceil_div
+from clgen.ir.layout import Operand, round_up
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import spelled
 from clgen.runtime import Device, open_device
@@ -47,7 +47,7 @@ def operands_of(problem: Problem) -> tuple[Operand, ...]:
 
 
 def padded(operand: Operand) -> int:
-    return ceil_div(operand.span * operand.dtype.itemsize, 4096) * 4096
+    return round_up(operand.span * operand.dtype.itemsize, 4096)
 
 
 def extent(problem: Problem) -> int:

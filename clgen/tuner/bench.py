@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from clgen.errors import ClgenError
-from clgen.ir.layout import ceil_div
+from clgen.ir.layout import ceil_div, round_up
 from clgen.ir.plan import Plan, Scalar
 from clgen.kernels.contract import Problem
 from clgen.kernels.space import Settings
@@ -120,7 +120,7 @@ class Bench:
 
     def _replicate(self, trial: Trial) -> Iterator[list[int]]:
         buffers, info = [*trial.inputs, *trial.outputs], self._device.info
-        steps = [ceil_div(buffer.image.nbytes, PAGE) * PAGE for buffer in buffers]
+        steps = [round_up(buffer.image.nbytes, PAGE) for buffer in buffers]
         cache = min(CPU_CACHE_BYTES if info.is_cpu else GPU_CACHE_BYTES, info.global_memory // 64)
         count = min(ceil_div(cache, sum(steps)), MAX_COPIES)
         if count == 1:

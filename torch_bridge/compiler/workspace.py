@@ -4,7 +4,7 @@ import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
-from clgen.ir.layout import ceil_div
+from clgen.ir.layout import round_up
 from torch_bridge.compiler.steps import Buffer
 
 _GRANULE = 512
@@ -22,7 +22,7 @@ def arrange(uses: Sequence[Sequence[Buffer]], largest: int) -> tuple[list[int], 
     places = {}
     # Small buffers fill the gaps between large ones, which would not work the other way round.
     for buffer in sorted(first, key=lambda buffer: -buffer.nbytes):
-        size, born, dies = ceil_div(buffer.nbytes, _GRANULE) * _GRANULE, first[buffer], last[buffer]
+        size, born, dies = round_up(buffer.nbytes, _GRANULE), first[buffer], last[buffer]
         for piece in range(len(sizes) + 1):
             offset = 0
             for start, end, other_born, other_dies in taken[piece]:

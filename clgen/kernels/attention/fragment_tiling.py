@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from clgen.ir.device_info import DeviceInfo
-from clgen.ir.layout import ceil_div
+from clgen.ir.layout import ceil_div, round_up
 from clgen.kernels import matrix_units
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.attention.views import COUNTS
@@ -137,7 +137,7 @@ class Tiling:
     @property
     def stage_bytes(self) -> int:
         alignment = 8 * LINE_BYTES if self.on_warpgroups else CHUNK_BYTES
-        return ceil_div(self.dropout_start + self.form.dropout * self.rows * self.columns // 4, alignment) * alignment
+        return round_up(self.dropout_start + self.form.dropout * self.rows * self.columns // 4, alignment)
 
     @property
     def local_bytes(self) -> int:

@@ -14,7 +14,7 @@ from clgen.ir.expressions import random_distributions
 from clgen.ir.expressions.evaluation import convert, evaluate
 from clgen.ir.expressions.nodes import Expression, check_leaves, counter, scalar_dtypes, walk
 from clgen.ir.expressions.random import WORDS_PER_BLOCK, philox
-from clgen.ir.layout import Array, Operand, Shape, ceil_div, dense_strides
+from clgen.ir.layout import Array, Operand, Shape, dense_strides, round_up
 from clgen.kernels.contract import Problem, Sample, ShapeClass, random_scalar, random_values
 
 
@@ -25,7 +25,7 @@ def dropout_scalars(probability: float) -> tuple[int, float]:
 
 def dropout_positions(shape: Shape) -> Shape:
     """The strides of the weights in the stream of random words. Each row starts a block of them."""
-    return dense_strides((*shape[:-1], ceil_div(shape[-1], WORDS_PER_BLOCK) * WORDS_PER_BLOCK))
+    return dense_strides((*shape[:-1], round_up(shape[-1], WORDS_PER_BLOCK)))
 
 
 def is_kept(draw: random_distributions.Draw, threshold: Expression) -> Expression:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.expressions.table import OPERATORS
-from clgen.ir.layout import Axis, Operand, ceil_div, count, merge_axes, next_power_of_two
+from clgen.ir.layout import Axis, Operand, ceil_div, count, merge_axes, next_power_of_two, round_up
 from clgen.ir.plan import Launch, Plan
 from clgen.ir.symbolic import opaque
 from clgen.kernels.builder import KernelBuilder
@@ -102,7 +102,7 @@ class ScatterPlanner:
         )
         self.indexed.declare(kernel)
         context = self._values(kernel, axes, (), 1)
-        share = _UPDATES_PER_FLUSH * ceil_div(self.problem.table.span, group_size) * group_size
+        share = _UPDATES_PER_FLUSH * round_up(self.problem.table.span, group_size)
         groups = ceil_div(count(axes), share)
         return kernel.launch(
             "index/local_sums.mako", groups, group_size, share=share, capacity=LOCAL_ELEMENTS, **context

@@ -2,7 +2,7 @@
 
 from clgen.ir import dtypes
 from clgen.ir.device_info import DeviceInfo
-from clgen.ir.layout import ceil_div
+from clgen.ir.layout import ceil_div, round_up
 from clgen.ir.plan import Launch, Plan
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.sizing import cooperating_group_sizes, group_size_up_to
@@ -43,7 +43,7 @@ def default(rows: Rows, device: DeviceInfo) -> Settings | None:
 
 def plan(rows: Rows, settings: Settings, device: DeviceInfo) -> Plan:
     group_size, items = int(settings["group_size"]), int(settings["items_per_thread"])
-    chunk = ceil_div(int(settings["chunk"]), group_size * items) * group_size * items
+    chunk = round_up(int(settings["chunk"]), group_size * items)
     runs, passes = ceil_div(rows.length, chunk), rows.entries.stored.itemsize
     counters = rows.count * _DIGITS * runs
 
