@@ -4,9 +4,12 @@ A plan is called with one address for each input, then one for each output, and 
 Those addresses fill the first slots; the plan's scratch buffers fill the slots after them.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+from clgen.ir.symbolic import value_of
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,7 @@ class Pointer:
     slot: int
     itemsize: int
     has_buffer: bool = True  # without it there is only the offset, and the kernel has the buffer from another pointer
-
-    @property
-    def parameters(self) -> int:
-        return 1 + self.has_buffer
+    value_bytes = 8
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,11 @@ class Scalar:
 
     index: int
     pack: Callable[[Any], bytes]
-    parameters = 1
+    has_buffer = False
+
+    @property
+    def value_bytes(self) -> int:
+        return len(self.pack(0))
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,11 @@ class Constant:
     """One parameter that is the same for every call, such as a size or a stride."""
 
     value: bytes
-    parameters = 1
+    has_buffer = False
+
+    @property
+    def value_bytes(self) -> int:
+        return len(value_of(self.value))
 
 
 @dataclass(frozen=True)
@@ -53,10 +61,17 @@ class FaultFlag:
 
     message: str
     sizes: tuple[int, ...] = ()  # stand for `{}` in it
-    parameters = 2
+    has_buffer = True
+    value_bytes = 4
 
 
 Argument = Pointer | Scalar | Constant | FaultFlag
+
+
+class Place(NamedTuple):
+    argument: Argument
+    buffer: int | None  # the parameter that takes its buffer
+    value: int  # the parameter that takes its other part, or where that starts in the launch's struct
 
 
 @dataclass(frozen=True)
@@ -68,6 +83,19 @@ class Launch:
     groups: tuple[int, ...]
     group_size: int
     milliseconds: int = 0  # that it may take at worst, where a watchdog counts them
+    # With a struct, which is the first parameter, only the buffers are parameters of their own.
+    struct_bytes: int = 0
+    fields: tuple[int, ...] = ()  # where the value of each argument starts in it
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(each.has_buffer for each in self.arguments) + (1 if self.struct_bytes else len(self.arguments))
+
+    def places(self) -> Iterator[Place]:
+        parameters = itertools.count(1 if self.struct_bytes else 0)
+        for at, argument in enumerate(self.arguments):
+            buffer = next(parameters) if argument.has_buffer else None
+            yield Place(argument, buffer, self.fields[at] if self.struct_bytes else next(parameters))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from clgen.ir.dtypes import DType, Number
 from clgen.ir.expressions import generate
 from clgen.ir.layout import Axis, Operand
 from clgen.ir.plan import Argument, Constant, FaultFlag, Launch, Pointer, Scalar, Source
-from clgen.ir.symbolic import opaque, value_of
+from clgen.ir.symbolic import opaque
 from clgen.kernels import vectors
 from clgen.kernels.gathering import gather
 
@@ -168,13 +168,7 @@ def parameter_limit(device: DeviceInfo) -> int:
 
 
 def parameter_bytes(arguments: Iterable[Argument]) -> int:
-    return sum(map(_bytes_of, arguments))
-
-
-def _bytes_of(argument: Argument) -> int:
-    if isinstance(argument, Scalar):
-        return len(argument.pack(0))
-    return len(value_of(argument.value)) if isinstance(argument, Constant) else 16
+    return sum(16 if each.has_buffer else each.value_bytes for each in arguments)
 
 
 class Walk:

@@ -56,7 +56,7 @@ def _as_one(launches: Sequence[Launch]) -> Launch:
     # Each argument stands beside its fellows, so that the widest still come first and need no padding.
     signature, arguments, names = [], list[Argument](), iter(declared)
     for fellows in zip(*(launch.arguments for launch in launches), strict=True):
-        own = list(itertools.islice(names, fellows[0].parameters))
+        own = list(itertools.islice(names, 1 + fellows[0].has_buffer))
         signature += [f"{kind}{name}_part{part}" for part in parts for kind, name in own]
         arguments += fellows
     signature += (f"const uint first_group{part}" for part in parts[1:])

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 _SIGNATURE = re.compile(r"(__kernel void \w+\(\n)([^{]*)\n\) {\n")
+_INDEX_TYPE = re.compile(r"typedef \w+ index_t;\n")
 _DECLARATION = re.compile(r"\s*(.*?)(\w+)$")
 
 
@@ -22,6 +23,10 @@ class Signature(NamedTuple):
             return None
         declared = [(match[1], match[2]) for each in parts[2].split(",") if (match := _DECLARATION.match(each))]
         return Signature(parts[0] + parts[1], declared, parts[3])
+
+    def with_definition(self, text: str) -> "Signature":
+        """It follows the frame's own typedef, since an attribute of the kernel may stand far before it."""
+        return self._replace(opening=_INDEX_TYPE.sub(lambda found: found[0] + text, self.opening, count=1))
 
     def rewritten(self, parameters: Iterable[str], first_lines: Iterable[str]) -> str:
         listed = ",\n".join(f"  {each}" for each in parameters)

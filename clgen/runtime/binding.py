@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import pyopencl as cl
 
@@ -13,6 +14,10 @@ from clgen.runtime.memory import OFFSET_MASK
 
 _pack_offset = struct.Struct("=Q").pack
 _UNBOUND = -1  # as an address; its offset is one that no buffer has
+
+
+def _set_field(fields: bytearray, start: int, value: bytes) -> None:
+    fields[start : start + len(value)] = value
 
 
 class BoundKernel:
@@ -29,31 +34,29 @@ class BoundKernel:
         self._set_buffer = kernel.set_arg
         # Given bytes, `set_arg` first tries every other kind of argument, which takes a hundred times as long.
         self._set_bytes: Callable[[int, bytes], None] = kernel._set_arg_buf  # type: ignore[attr-defined]
-        self._pointers: list[tuple[int, int, int, bool]] = []  # parameter, slot, item size, has_buffer
-        self._scalars: list[tuple[int, int]] = []  # parameter, index
+        self._struct = bytearray(launch.struct_bytes)
+        self._set_value = partial(_set_field, self._struct) if launch.struct_bytes else self._set_bytes
+        self._pointers: list[tuple[int | None, int, int, int]] = []  # the places of buffer and offset, slot, item size
+        self._scalars: list[tuple[int, int]] = []  # place, index
         self._bound: Sequence[int] = ()
         self._values: Sequence[bytes] = ()
         self._generation: int | None = None  # the pool's, when those addresses were bound
         self._bindings = 0
-        parameter = 0
         try:
-            for argument in launch.arguments:
+            for argument, buffer, place in launch.places():
                 if isinstance(argument, Constant):
-                    self._set_bytes(parameter, argument.value)
+                    self._set_value(place, argument.value)
                 elif isinstance(argument, Scalar):
-                    self._scalars.append((parameter, argument.index))
+                    self._scalars.append((place, argument.index))
                 elif isinstance(argument, Pointer):
-                    self._pointers.append((parameter, argument.slot, argument.itemsize, argument.has_buffer))
-                else:
+                    self._pointers.append((buffer, place, argument.slot, argument.itemsize))
+                elif buffer is not None:
                     self.can_fault = True
-                    self._set_buffer(parameter, faults.buffer)
-                    self._set_bytes(parameter + 1, faults.code(argument))
-                parameter += argument.parameters
+                    self._set_buffer(buffer, faults.buffer)
+                    self._set_value(place, faults.code(argument))
         except cl.Error as error:
             name = launch.source.kernel_name
-            raise ProblemError(
-                f"Parameter {parameter} of the kernel {name} does not take {argument}: {error}"
-            ) from None
+            raise ProblemError(f"Parameter {place} of the kernel {name} does not take {argument}: {error}") from None
 
     def bind(
         self,
@@ -74,19 +77,21 @@ class BoundKernel:
             self._generation = None  # in case this call ends half-way
             self._bindings = binding = self._bindings + 1
             if addresses != bound:
-                for parameter, slot, itemsize, has_buffer in self._pointers:
+                for buffer, place, slot, itemsize in self._pointers:
                     address, before = addresses[slot], bound[slot]
                     if address != before:
-                        if has_buffer:
-                            self._set_buffer(parameter, buffers[slot])
+                        if buffer is not None:
+                            self._set_buffer(buffer, buffers[slot])
                         if (address ^ before) & OFFSET_MASK:
                             offset, rest = divmod(address & OFFSET_MASK, itemsize)
                             if rest:
                                 raise KeyError(address)
-                            self._set_bytes(parameter + has_buffer, _pack_offset(offset))
-            for parameter, index in self._scalars:
+                            self._set_value(place, _pack_offset(offset))
+            for place, index in self._scalars:
                 if not is_known or values[index] != self._values[index]:
-                    self._set_bytes(parameter, values[index])
+                    self._set_value(place, values[index])
+            if self._struct:
+                self._set_bytes(0, bytes(self._struct))
             if self._bindings == binding:
                 self._bound, self._values, self._generation = addresses, values, generation
                 return

@@ -12,8 +12,8 @@ from clgen.errors import BuildError, DeviceLimitError, VerificationError
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem
+from clgen.kernels.few_parameters import Homes, with_few_parameters
 from clgen.kernels.matrix_units import uses_matrix_units
-from clgen.kernels.shared_buffers import Homes, sharing_buffers
 from clgen.kernels.space import Settings, spelled
 from clgen.runtime import Device, Executable
 from clgen.selection.keys import device_key, neighbour_key, problem_key
@@ -79,8 +79,8 @@ class Selection:
         return next(self._suggestions(), None) or (self._trusted_default(self._info), "default")
 
     def plan(self, settings: Settings, limits: DeviceInfo | None = None) -> Plan:
-        plan = sharing_buffers(self._answers.plan(settings, limits or self._info), self._homes)
-        return sliced(plan, self._problem, self._info)
+        plan = sliced(self._answers.plan(settings, limits or self._info), self._problem, self._info)
+        return with_few_parameters(plan, self._homes, self._info)
 
     def choose(self, device: Device) -> Choice:
         for settings, origin in self._suggestions():

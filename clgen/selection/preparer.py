@@ -11,7 +11,7 @@ from clgen.errors import DeviceLimitError
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Plan
 from clgen.kernels.contract import Problem
-from clgen.kernels.shared_buffers import Homes
+from clgen.kernels.few_parameters import Homes
 from clgen.runtime import Device
 from clgen.runtime.commands import Command
 from clgen.selection import engine

@@ -16,7 +16,7 @@ from clgen.kernels.conv.catalog import dense
 from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.product import matrix, on_units
 from clgen.kernels.space import Space
-from clgen.runtime import ptx
+from clgen.runtime.driver import ptx
 from clgen.selection.trial import Trial
 
 HOPPER = DeviceInfo(matrix_unit="hopper", compute_units=132, max_group_size=1024, local_memory=49152)

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from clgen.runtime import ptx
+from clgen.runtime.driver import ptx
 
 RUNTIMES = Path(os.environ.get("RUNTIMES") or Path(__file__).parents[2] / ".runtimes").resolve()
 AMD_LIBRARIES = RUNTIMES / "rocm-device-libs/conda/lib/amdgcn/bitcode"

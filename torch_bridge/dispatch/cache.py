@@ -8,7 +8,7 @@ from typing import Any
 from clgen.config import config
 from clgen.ir.cache import BoundedCache
 from clgen.kernels.contract import Problem
-from clgen.kernels.shared_buffers import Homes
+from clgen.kernels.few_parameters import Homes
 from clgen.runtime.commands import Command
 from clgen.selection.preparer import Preparer
 from clgen.tuner import first_use

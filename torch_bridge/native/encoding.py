@@ -21,7 +21,7 @@ from torch_bridge.native.library import front
 
 VALUE_BYTES = 16
 
-_CONSTANT, _POINTER, _SCALAR, _FAULT, _OFFSET = range(5)
+_CONSTANT, _BUFFER, _SCALAR, _FAULT, _OFFSET = range(5)
 _FIXED, _DRAW, _AS_INTEGER, _AS_FLOAT, _AS_DOUBLE = range(5)
 _NONE, _UNDEFINED, _WHOLE, _VIEW, _HOST_SCALAR, _INTEGER, _REAL, _TRUTH, _LIST, _TENSOR_LIST = range(10)
 _OF_INTEGERS, _OF_REALS, _EXACT = range(3)
@@ -91,18 +91,16 @@ class PlanEncoder:
             made = front.kernel(kernel.int_ptr, launch.source.kernel_name.encode()), kernel
             found = self._kernels.setdefault(launch.source.text, made)
         words: list[int] = []
-        for argument in launch.arguments:
+        for argument, buffer, place in launch.places():
             if isinstance(argument, Pointer):
-                words += _POINTER if argument.has_buffer else _OFFSET, argument.slot, argument.itemsize
+                words += (_BUFFER, buffer, argument.slot, 0) if buffer is not None else ()
+                words += _OFFSET, place, argument.slot, argument.itemsize
             elif isinstance(argument, Scalar):
-                words += _SCALAR, argument.index, len(argument.pack(0))
+                words += _SCALAR, place, argument.index, argument.value_bytes
             else:
-                if isinstance(argument, Constant):
-                    value = argument.value
-                else:
-                    value = self._faults.code(argument)
-                    words += _FAULT, 0, 0
-                words += _CONSTANT, len(constants), len(value)
+                value = argument.value if isinstance(argument, Constant) else self._faults.code(argument)
+                words += (_FAULT, buffer, 0, 0) if buffer is not None else ()
+                words += _CONSTANT, place, len(constants), len(value)
                 constants += value
         return _words(
             found[0],
@@ -110,7 +108,8 @@ class PlanEncoder:
             *launch.groups,
             launch.group_size,
             launch.milliseconds,
-            len(words) // 3,
+            launch.struct_bytes,
+            len(words) // 4,
             *words,
         )
 

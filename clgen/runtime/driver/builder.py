@@ -11,8 +11,7 @@ from clgen.errors import BuildError, DeviceLimitError, ProblemError
 from clgen.ir.byte_counts import format_bytes
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.plan import Launch, Plan, Source
-from clgen.runtime import ptx
-from clgen.runtime.driver import disk_cache, forking, quirks, unknown_processors
+from clgen.runtime.driver import disk_cache, forking, ptx, quirks, unknown_processors
 from clgen.runtime.driver.build_log import describe_failure
 from clgen.runtime.driver.kernel_objects import create_kernel
 
@@ -77,7 +76,7 @@ class Builder:
                 f"The kernel {name} needs {format_bytes(local_memory)} of local memory, "
                 f"but {info.name} has {format_bytes(info.local_memory)}"
             )
-        if (count := sum(argument.parameters for argument in launch.arguments)) != kernel.num_args:
+        if (count := launch.parameter_count) != kernel.num_args:
             raise ProblemError(f"The kernel {name} has {kernel.num_args} parameters, but its launch gives {count}")
 
     def _load(self, source: Source) -> _Program | None:

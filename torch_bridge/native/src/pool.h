@@ -66,8 +66,8 @@ class Pool {
         record.places.push_back({find(address >> OFFSET_BITS), address & OFFSET_MASK});
     }
     for (const Launch& launch : record.plan->launches) {
-      for (const auto& [kind, index, size] : launch.arguments) {
-        if (kind != Argument::pointer && kind != Argument::offset) continue;
+      for (const auto& [kind, target, index, size] : launch.arguments) {
+        if (kind != Argument::offset) continue;
         if (index >= static_cast<int64_t>(addresses.size())) return index;
         if (!record.places[index].buffer || record.places[index].offset & (size - 1)) return index;
       }

@@ -31,7 +31,8 @@ struct Kernel {
 };
 
 struct Argument {
-  enum Kind : int64_t { constant, pointer, scalar, fault, offset } kind;  // an offset is a pointer with no buffer
+  enum Kind : int64_t { constant, buffer, scalar, fault, offset } kind;
+  int64_t target;       // a parameter, or where a value starts in the launch's struct
   int64_t index, size;  // a constant's start, a pointer's place or a scalar's value; and its bytes or item size
 };
 
@@ -40,6 +41,7 @@ struct Launch {
   std::vector<int64_t> groups;
   size_t group_size;
   int64_t milliseconds;
+  size_t struct_bytes;  // of the first parameter, if that holds all the values
   std::vector<Argument> arguments;
 };
 
@@ -54,13 +56,11 @@ inline std::shared_ptr<const Plan> read_plan(Reader& reader) {
   plan->operation = reader.text();
   plan->constants = reader.text();
   plan->launches = reader.list([&] {
-    Launch launch{reinterpret_cast<Kernel*>(reader.word()),
-                  reader.words(),
-                  static_cast<size_t>(reader.word()),
-                  reader.word(),
-                  {}};
-    launch.arguments =
-        reader.list([&] { return Argument{Argument::Kind(reader.word()), reader.word(), reader.word()}; });
+    Launch launch{reinterpret_cast<Kernel*>(reader.word()), reader.words(),
+                  static_cast<size_t>(reader.word()),       reader.word(),
+                  static_cast<size_t>(reader.word()),       {}};
+    launch.arguments = reader.list(
+        [&] { return Argument{Argument::Kind(reader.word()), reader.word(), reader.word(), reader.word()}; });
     for (const Argument& argument : launch.arguments) plan->can_fault |= argument.kind == Argument::fault;
     return launch;
   });
@@ -197,23 +197,27 @@ class Queue {
   Status bind(const Launch& launch, const Record& record) {
     Kernel& kernel = *launch.kernel;
     if (std::exchange(kernel.releases, releases_) != releases_) kernel.arguments.clear();
-    uint32_t parameter = 0;
-    for (const auto& [kind, index, size] : launch.arguments) {
+    fields_.assign(launch.struct_bytes, 0);
+    const auto set_value = [&](int64_t target, const void* bytes, size_t size) -> Status {
+      if (fields_.empty()) return kernel.set(target, bytes, size);
+      std::memcpy(&fields_[target], bytes, size);
+      return 0;
+    };
+    for (const auto& [kind, target, index, size] : launch.arguments) {
       Status status = 0;
-      if (kind == Argument::pointer || kind == Argument::offset) {
-        const Place& place = record.places[index];
-        const uint64_t elements = place.offset / size;
-        if (kind == Argument::pointer) status = kernel.set(parameter++, &place.buffer, sizeof(Handle));
-        if (!status) status = kernel.set(parameter++, &elements, sizeof elements);
-      } else if (kind == Argument::fault) {
-        status = kernel.set(parameter++, &setup.fault_word, sizeof(Handle));
+      if (kind == Argument::buffer || kind == Argument::fault) {
+        const Handle* buffer = kind == Argument::fault ? &setup.fault_word : &record.places[index].buffer;
+        status = kernel.set(target, buffer, sizeof(Handle));
+      } else if (kind == Argument::offset) {
+        const uint64_t elements = record.places[index].offset / size;
+        status = set_value(target, &elements, sizeof elements);
       } else {
         const char* bytes = kind == Argument::scalar ? record.values[index].data() : &record.plan->constants[index];
-        status = kernel.set(parameter++, bytes, size);
+        status = set_value(target, bytes, size);
       }
       if (status) return status;
     }
-    return 0;
+    return fields_.empty() ? 0 : kernel.set(0, fields_.data(), fields_.size());
   }
 
   // Submits the launches often enough to keep the device busy, and now and then waits if that is far behind.
@@ -251,6 +255,7 @@ class Queue {
 
   std::mutex feeding_;  // its holder talks to the driver, and owns the kernels and the rest
   std::vector<Record> taken_;
+  std::string fields_;
   std::deque<Handle> checkpoints_;
   std::chrono::steady_clock::time_point last_flush_;
   uint64_t releases_ = 0, started_ = 0;

@@ -1,11 +1,16 @@
-"""On a GPU, a small graph gives each launch a buffer only once. Any device can run those kernels."""
+"""On a GPU, a small graph gives a launch each buffer once, and the rest as one struct. Any device can run that."""
 
 import pytest
 import torch
 
+from clgen.ir.dtypes import float16
 from clgen.ir.plan import Pointer
+from clgen.ir.targets import TARGETS
+from clgen.kernels.few_parameters import with_few_parameters
+from clgen.kernels.gemm.examples import examples
 from tests.bridge.compare import randn
 from tests.compiler.test_decoding import arguments, decode
+from tests.portability import compilers
 from torch_bridge.compiler import lowering, segment
 
 
@@ -63,3 +68,29 @@ def test_a_decoder_writes_its_cache_as_in_eager_mode(pointers):
     for _ in range(3):
         torch.testing.assert_close((compiled(*own), own), (decode(*eager), eager), rtol=0, atol=0)
     assert any(offsets for _, offsets in pointers)
+
+
+def test_numbers_of_every_width_and_a_fault_reach_their_fields(pointers):
+    def mixed(x, small, wide, index):
+        return (x[index] * 1.5 + torch.rand_like(x[0]) // 2, small * 3 + 1, wide * (2 - 1j) + 0.5)
+
+    compiled = torch.compile(mixed)
+    given = randn(5, 7), torch.arange(9, dtype=torch.int8), randn(6).cfloat()
+    for row in range(3):
+        actual = compiled(*(each.to("ocl") for each in (*given, torch.tensor([row]))))
+        torch.testing.assert_close(actual, mixed(*given, torch.tensor([row])), check_device=False)
+    with pytest.raises(IndexError):
+        compiled(*(each.to("ocl") for each in (*given, torch.tensor([5]))))[0].cpu()
+    assert pointers
+
+
+@pytest.mark.parametrize("chip", ["gfx1100", "acm-g10", "sm_86"])
+def test_the_struct_stays_out_of_private_memory(chip):
+    """Products that run side by side pick their fields at run time."""
+    if not compilers.is_installed(chip):
+        pytest.skip("scripts/install_compilers.sh has not been run")
+    problem, info = examples(float16)["decoding"], TARGETS[chip]
+    homes = range(len(problem.inputs) + len(problem.outputs) + 1)
+    (launch,) = with_few_parameters(problem.plan(problem.default(info), info), homes, info).launches
+    assert launch.parameter_count == len(homes)
+    assert not compilers.compile_for(chip, launch.source.text, []).spilled
