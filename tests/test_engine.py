@@ -191,8 +191,9 @@ def test_a_winner_for_one_row_serves_longer_matrices(sizes, origin, uses_snapsho
         (9216, 2048, {"run_width": 16}, "default"),
         (128256, 2048, {"depth_lanes": 32}, "nearest"),
         (128256, 2048, {"depth_lanes": 64}, "default"),
-        (4096, 6144, {"depth_lanes": 16}, "nearest"),
-        (4096, 6144, {"depth_lanes": 16, "groups_per_unit": 8}, "nearest"),  # which split nothing where it won
+        (4096, 6144, {"depth_lanes": 16}, "default"),  # too few work-items
+        (4096, 6144, {"depth_lanes": 64}, "nearest"),
+        (4096, 6144, {"depth_lanes": 64, "groups_per_unit": 8}, "nearest"),  # which split nothing where it won
     ],
 )
 def test_a_quantised_row_borrows_no_winner_that_would_slow_it(outputs, inputs, changes, origin, uses_snapshot):

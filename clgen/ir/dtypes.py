@@ -167,6 +167,12 @@ class DType:
             return f"{self.function('widen_byte')}({stored})"
         return stored if self.compute is self else f"{self.function('decode')}({stored})"
 
+    def decode_in(self, word: str, place: int | str) -> str:
+        """The same for the element that starts at bit `place` of a `uint`."""
+        if self is float16 or self.numpy == float8_e4m3fn.numpy:
+            return f"{self.function('decode_in_word' if self is float16 else 'widen_in_word')}({word}, {place})"
+        return self.decode(f"({self.storage_type})({word} >> {place})")
+
     def encode(self, value: str) -> str:
         """C that turns a value of the compute type into one of the storage type."""
         if self.is_float8:

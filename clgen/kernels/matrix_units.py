@@ -16,6 +16,7 @@ from clgen import rendering
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.layout import ALIGNMENT
+from clgen.kernels import vectors
 from clgen.kernels.space import Settings
 
 N = 16
@@ -78,7 +79,8 @@ class Unit:
 
     def functions(self, arithmetic: str, dtype: DType) -> str:
         """The C that templates/fragments/fragments.mako describes."""
-        return rendering.render(f"fragments/{self.template}.mako", unit=self, arithmetic=arithmetic, stored=dtype)
+        template = f"fragments/{self.template}.mako"
+        return rendering.render(template, unit=self, arithmetic=arithmetic, stored=dtype, vectors=vectors)
 
 
 _MMA_ROWS = Layout(8, "lane / 4 + e / 2 % 2 * 8", "lane % 4 * 2 + e % 2 + e / 4 * 8")

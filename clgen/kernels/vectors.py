@@ -8,6 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from clgen.ir.dtypes import DType
 from clgen.ir.layout import ALIGNMENT, Axis, Operand, dividing_width
 
+# By size in bytes, the type that moves them unchanged. A GPU's compiler would split a vector of short elements.
+RAW_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}
+
 
 def usable_width(operand: Operand, view: str, along: Axis, others: Iterable[Axis], limit: int) -> int:
     """The widest vector, up to `limit`, that is aligned wherever a walk over the `others` axes starts `along`."""

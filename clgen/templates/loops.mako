@@ -6,6 +6,11 @@
 for (int ${index} = 0; ${index} < ${count}; ${index}++)\
 </%def>
 
+## The same as a macro, for kernels with many.
+<%def name="define_each()">\
+#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)\
+</%def>
+
 ## Halves a group's values in local memory until `kept` are left. The caller's body merges the value at
 ## `item + distance` into that at `item`. `fence` is that of the barrier before the first round.
 ## A result that only its own work-item reads needs no barrier after the last round.

@@ -139,6 +139,16 @@ def test_distant_lines_that_share_their_bytes_are_computed_together(device, line
     assert Trial(device, problem).check(device.prepare(plan)) is None
 
 
+@pytest.mark.parametrize("seed", seeds(20, quick=2))
+def test_a_gpu_takes_several_lines_of_plain_bytes(device, seed):
+    choose = (generator := random.Random(seed)).choice
+    dtype, rows, depth = choose([dtypes.int8, uint8]), choose([1, 2, 7]), choose([64, 200, 4128])
+    left, right = Operand.dense(dtype, (rows, depth)), Operand.dense(dtype, (depth, 37), (1, 0))
+    problem, info = GemmProblem(left, right, Operand.dense(dtypes.int32, (rows, 37))), as_gpu(device)
+    assert "lines" in problem.default(info)
+    check_drawn(device, problem, info, generator, algorithm="matrix_vector")
+
+
 @pytest.mark.parametrize("seed", seeds(60, quick=3))
 def test_few_vectors(device, seed):
     generator = random.Random(f"{catalog.SEED} few {seed}")

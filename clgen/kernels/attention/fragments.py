@@ -9,6 +9,7 @@ from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ceil_div, dense_strides
 from clgen.ir.plan import Launch, Plan
 from clgen.ir.symbolic import largest, smallest
+from clgen.kernels import vectors
 from clgen.kernels.attention.fragment_tiling import Tiling, is_packed, tilings
 from clgen.kernels.attention.problem import Attention
 from clgen.kernels.attention.spans import merge_spans, room_for_spans
@@ -101,7 +102,7 @@ def _launches(
     dtype = problem.query.dtype
     context |= {"tiling": tiling, "unit": tiling.unit, "is_vector": views.has_chunks, "has_kinds": "kinds" in scratch}
     preamble = tiling.unit.functions(tiling.arithmetic, dtype)
-    preamble += rendering.render("attention/fragment_tiles.mako", compute=dtype.compute, **context)
+    preamble += rendering.render("attention/fragment_tiles.mako", compute=dtype.compute, vectors=vectors, **context)
     return [*launches, views.launch(order | {"slice": tiling.slices}, tiling.group_size, preamble=preamble, **context)]
 
 

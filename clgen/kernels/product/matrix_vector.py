@@ -12,6 +12,7 @@ from clgen.kernels.axes import run_width
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.matrix_units import uses_matrix_units
 from clgen.kernels.product import launching, pairs, tiles
+from clgen.kernels.product.byte_table import ByteTable
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor
 from clgen.kernels.product.loader import Access
@@ -40,6 +41,13 @@ def serves(product: Contraction) -> bool:
     return 0 < min(product.sizes[1:3]) <= MOST_VECTORS and not product.windows
 
 
+def has_lines(product: Contraction, device: DeviceInfo) -> bool:
+    """Whether elements take so many instructions for their bytes that several lines should share the vectors' work."""
+    return bool(product.prologues) or (
+        product.dtype.itemsize == 1 and not device.is_cpu and access_of(product, PIECE).along_depth
+    )
+
+
 def lane_knobs(device: DeviceInfo) -> dict[str, tuple[int | str, ...]]:
     """The work-items in a group, and those of them that share a result."""
     return {"group_size": powers_of_two(16, min(device.max_group_size, 512)), "depth_lanes": powers_of_two(1, 256)}
@@ -51,22 +59,27 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
     matrix, _, count = sides(product.for_tiles())
     knobs = {"algorithm": ("matrix_vector",), **lane_knobs(device), "groups_per_unit": GROUPS_PER_UNIT}
     access = access_of(product, LONGEST_RUN)
-    if product.prologues:
+    if has_lines(product, device):
         knobs["lines"] = powers_of_two(1, MOST_LINES if access.along_depth else 1)
-        knobs["run_width"] = powers_of_two(4, LONGEST_RUN) if matrix in product.prologues else (PIECE,)
+        knobs["run_width"] = powers_of_two(4, LONGEST_RUN) if _has_long_runs(product, matrix) else (PIECE,)
 
     def fits(settings: Settings) -> bool:
         """Each work-item passes all its sums through local memory, and its part of a total."""
         width, group_size = min(int(settings.get("run_width", PIECE)), access.width), int(settings["group_size"])
         sums = count * (int(settings.get("lines", 1)) if access.along_depth else width) * (1 + bool(product.gate))
         local_bytes = (sums + 2 * count * product.has_totals) * group_size * product.accumulator.itemsize
+        local_bytes += ByteTable.local_bytes * ("lookup" in settings)
         return (
             int(settings["depth_lanes"]) <= group_size
             and local_bytes + product.table_bytes <= device.local_memory
-            and (sums <= _MOST_SUMS or not product.prologues or width <= PIECE)
+            and (sums <= _MOST_SUMS or "lines" not in settings or width <= PIECE)
         )
 
-    grids = sub_groups.with_variants([Grid(knobs, fits)], device, "matrix_vector")
+    grids = [Grid(knobs, fits)]
+    if _looks_bytes_up(product, device):
+        sizes = {"group_size": group_sizes(device), "lines": (2, 4, 8), "run_width": (LONGEST_RUN,)}
+        grids.append(Grid({**knobs, **sizes, "lookup": ("bytes",)}, fits))
+    grids = sub_groups.with_variants(grids, device, "matrix_vector")
     if widths := _paired_widths(product, device):
         knobs = knobs | {
             "arithmetic": (FLOAT_ARITHMETICS[product.dtype],),
@@ -77,6 +90,15 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
         }
         grids.append(Grid(knobs, fits))
     return grids
+
+
+def _looks_bytes_up(product: Contraction, device: DeviceInfo) -> bool:
+    product = product.for_tiles()
+    matrix, access = sides(product)[0], access_of(product, LONGEST_RUN)
+    if device.is_cpu or matrix not in product.prologues or not product.table_bytes or not access.along_depth:
+        return False
+    reader = Factor.named(product.builder("", device, []), product, matrix, True, (1, int(access.width))).reader
+    return bool(reader and ByteTable.of(reader))
 
 
 def _paired_widths(product: Contraction, device: DeviceInfo) -> tuple[int, ...]:
@@ -99,8 +121,12 @@ def access_of(product: Contraction, longest_run: int) -> Access:
 
 
 def matrix_access(product: Contraction, matrix: str, longest_run: int = PIECE) -> Access:
-    limit = longest_run if matrix in product.prologues else min(ALIGNMENT // product.dtype.itemsize, PIECE)
+    limit = longest_run if _has_long_runs(product, matrix) else min(ALIGNMENT // product.dtype.itemsize, PIECE)
     return Access.of(product, matrix, limit)
+
+
+def _has_long_runs(product: Contraction, matrix: str) -> bool:
+    return matrix in product.prologues or product.dtype.itemsize == 1
 
 
 def _in_flight(product: Contraction, settings: Settings, device: DeviceInfo) -> int:
@@ -155,6 +181,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
         return {
             "matrix": factor,
             "pairs": paired,
+            "by_bytes": ByteTable.of(factor.reader) if factor.reader and "lookup" in settings else None,
             "has_tail": bool(paired and product.sizes[3] % (int(settings["depth_lanes"]) * depth_width)),
             "vector": Factor.named(kernel, product, vector, True, (1, vector_width)),
             "gate": {name: (other, product.operands[name].dtype) for name, other in product.gate.items()},
@@ -163,7 +190,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "sharing": sharing,
             "sharing_strides": strides,
             # Sums that are kept apart along a run fill a CPU's vector registers. On a GPU, several lines do as well.
-            "ways": min(depth_width, PIECE) if device.is_cpu or not product.prologues else 1,
+            "ways": min(depth_width, PIECE) if device.is_cpu or "lines" not in settings else 1,
             "side": "row" if matrix == product.row_factor else "column",
             "depth_lanes": int(settings["depth_lanes"]),
             "in_flight": _in_flight(product, settings, device),

@@ -5,8 +5,9 @@ import math
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ceil_div
 from clgen.kernels.matrix_units import uses_matrix_units
+from clgen.kernels.product import pairs
 from clgen.kernels.product.contraction import Contraction
-from clgen.kernels.product.matrix_vector import LONGEST_RUN, MOST_LINES, access_of, grids, serves, sides
+from clgen.kernels.product.matrix_vector import LONGEST_RUN, MOST_LINES, access_of, grids, has_lines, serves, sides
 from clgen.kernels.product.reader import PIECE
 from clgen.kernels.space import Settings
 
@@ -20,15 +21,18 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     if not serves(product) or (is_small and not product.prologues and not product.gate):
         return None
     plain, *others = grids(product, device)
+    if (by_bytes := _by_bytes(product, device)) and any(by_bytes in grid for grid in others):
+        return by_bytes
     matrix, _, count = sides(product.for_tiles())
     # More than two vectors are limited by their own loads, which the shorter runs of single weights make cheaper.
     grid = next((each for each in others if "arithmetic" in each.knobs and count <= 2), plain)
     fewest_lanes = int(grid.knobs["depth_lanes"][0])
-    length, access = rows * columns // count, access_of(product, LONGEST_RUN)
+    length, in_lines = rows * columns // count, has_lines(product, device)
+    access = access_of(product, LONGEST_RUN if in_lines else PIECE)
     unpacks = matrix in product.prologues and access.along_depth
     settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": fewest_lanes, "groups_per_unit": 0}
     most_lines, first_lanes = _lines_and_lanes(product, grid is not plain, device) if unpacks else (MOST_LINES, 32)
-    if product.prologues:
+    if in_lines:
         # Lines share the loads of the vectors, but leave fewer work-groups. Intel's GPUs have few registers.
         # A CPU's compiler finds the vectors in a single line more surely.
         room = 1 if device.is_cpu else 2 if device.vendor == "intel" else 8
@@ -41,7 +45,7 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
         if grid is not plain:
             settings |= {knob: grid.knobs[knob][-1] for knob in ("arithmetic", "run_width")}
         access = access_of(product, int(settings["run_width"]))
-    largest = 16 if device.is_cpu else 128 if product.prologues else 256
+    largest = 16 if device.is_cpu else 128 if in_lines else 256
     sizes = [size for size in map(int, grid.knobs["group_size"]) if size <= largest]
     if not (fitting := [size for size in sizes if {**settings, "group_size": size} in grid]):
         return None if grid is plain else default(product, device.portable())
@@ -54,12 +58,26 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
                 depth_lanes *= 2
         # A plain product that is this shallow runs in tiles.
         runs = depth // access.width if access.along_depth else depth
-        while depth_lanes > max(runs, fewest_lanes) and (product.prologues or product.gate):
+        while depth_lanes > max(runs, fewest_lanes) and (in_lines or product.gate):
             depth_lanes //= 2
     # A split costs a second launch, which only a long wait for few groups makes up for.
     extent = group_size // depth_lanes * (int(settings.get("lines", 1)) if access.along_depth else access.width)
     splits = batch * ceil_div(length, extent) < device.compute_units and depth > 256 * depth_lanes
     return settings | {"group_size": group_size, "depth_lanes": depth_lanes, "groups_per_unit": 2 * splits}
+
+
+def _by_bytes(product: Contraction, device: DeviceInfo) -> Settings | None:
+    """Each group fills a table of its own, which pays if it has many weights, and if the groups fill the device."""
+    batch, rows, columns, depth = product.sizes
+    count = sides(product.for_tiles())[2]
+    if count > 2 or not pairs.are_multiplied_by(device, product.dtype):  # it is only measured on such cards
+        return None
+    group_size, depth_lanes, lines = 256, 32, 2 * MOST_LINES // count // (1 + bool(product.gate))
+    extent = group_size // depth_lanes * lines
+    if depth < 2 * depth_lanes * LONGEST_RUN or batch * rows * columns < count * extent * device.compute_units:
+        return None
+    knobs = {"group_size": group_size, "depth_lanes": depth_lanes, "lines": lines, "run_width": LONGEST_RUN}
+    return {"algorithm": "matrix_vector", "lookup": "bytes", "groups_per_unit": 0, **knobs}
 
 
 def _lines_and_lanes(product: Contraction, is_paired: bool, device: DeviceInfo) -> tuple[int, int]:
@@ -82,18 +100,24 @@ def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Se
 
     Pairs need their lines to share the vectors' loads. A run that is cut short wastes most of some formats' loads, more
     lanes spend their time on adding up, and a split costs a launch that the winner may never have made.
+    The lanes of a short matrix fill the device, and those of pairs suit the way in which the scales lie.
     """
     if device.is_cpu or not (usual := default(product, device)):
         return settings
-    if product.prologues and "lines" not in settings:  # it unpacks the matrix first, and says nothing of these knobs
+    if "lines" in usual and "lines" not in settings:  # it unpacks the matrix first, and says nothing of these knobs
         return None
-    if sides(product.for_tiles())[0] in product.prologues and (
-        (
-            uses_matrix_units(usual)
-            and not (uses_matrix_units(settings) and int(settings["lines"]) >= int(usual["lines"]))
-        )
-        or settings["run_width"] != usual["run_width"]
-        or int(settings["depth_lanes"]) > 2 * int(usual["depth_lanes"])
-    ):
-        return None
+    matrix, _, count = sides(product.for_tiles())
+    if matrix in product.prologues:
+        lanes, lines = int(usual["depth_lanes"]), int(usual["lines"])
+        own_lanes, own_lines = int(settings["depth_lanes"]), int(settings["lines"])
+        items = math.prod(product.sizes[:3]) // count // own_lines * own_lanes
+        keeps_pairs = uses_matrix_units(settings) and own_lines >= lines and own_lanes == lanes
+        if (
+            (uses_matrix_units(usual) and not keeps_pairs)
+            or ("lookup" in usual and "lookup" not in settings)
+            or settings["run_width"] != usual["run_width"]
+            or own_lanes > 2 * lanes
+            or (own_lanes * lines < lanes * own_lines and items < _ITEMS_PER_UNIT * device.compute_units)
+        ):
+            return None
     return settings if usual["groups_per_unit"] else {**settings, "groups_per_unit": 0}

@@ -114,6 +114,8 @@ class _Spelling:
     def rounded(self, node: Expression, dtype: DType, may_fuse: bool = False) -> str:
         """A sum or a product of two such numbers comes out as it would by way of float32. A fused one need not."""
         if self.reader.is_uniform(node):
+            if bits := self._stored_bits(node, dtype):
+                return f"({_BOTH}U * {bits})"
             value = self._shared(node)
             return _joined(value, value, dtype) if dtype is bfloat16 else f"({_BOTH}U * {dtype.encode(value)})"
         if field := Field.converted_by(node):
@@ -123,7 +125,7 @@ class _Spelling:
             if node.value is dtype:
                 return inner
             if dtype is self.reader.prologue.dtype:  # type: ignore[union-attr]
-                halves = (node.value.decode(f"(ushort)({inner} >> {place})") for place in (0, 16))
+                halves = (node.value.decode_in(inner, place) for place in (0, 16))
                 return "clgen_pack({}, {})".format(*halves)
         if node.operator == "add" and may_fuse and node.operands[0].operator == "multiply":
             return _fma(dtype, *(self._exact(each, dtype) for each in (*node.operands[0].operands, node.operands[1])))
@@ -140,20 +142,29 @@ class _Spelling:
             raise _Unpaired
         return self.rounded(node, dtype)
 
+    def _stored_bits(self, node: Expression, dtype: DType) -> str:
+        """C for a scale as it was loaded, if it has this dtype."""
+        stored, lanes = self.reader.lanes.get(node.leaf_name or "", (None, []))
+        return lanes[0].stored.format(self.index) if stored is dtype else ""
+
     def _field(self, field: Field, dtype: DType) -> str:
         """The bits land in the last places of a float, which is then taken away again."""
-        base, minus_one, (bits, mask) = _INTEGERS_FROM[dtype], _twice(-1, dtype), self._cut(field)
+        base, minus_one = _INTEGERS_FROM[dtype], _twice(-1, dtype)
+        bits, mask, step = self._cut(field, base)
         if field.mask < base:
-            landed = f"clgen_ptx_and_xor({bits}, {mask}, {_twice(base + field.flipped, dtype)})"
-            return _fma(dtype, _twice(base + field.zero_point, dtype), minus_one, landed)
+            landed = f"clgen_ptx_and_xor({bits}, {mask}, {_twice(base + field.flipped * step, dtype)})"
+            return _fma(dtype, landed, _twice(1 / step, dtype), _twice(-(base // step + field.zero_point), dtype))
         if not field.flipped:
             raise _Unpaired
         # A byte's sign does not fit. It lands in the exponent of the float that is taken away, and doubles that.
         sign, rest = (f"clgen_ptx_and_xor({bits}, {part * _BOTH}U, {_twice(base, dtype)})" for part in (128, 127))
         return _fma(dtype, sign, minus_one, rest)
 
-    def _cut(self, field: Field) -> tuple[str, str]:
-        """A word with the two fields at the start of its halves, and the mask for them."""
+    def _cut(self, field: Field, base: int) -> tuple[str, str, int]:
+        """A word with the two fields below `base` in its halves, the mask for them, and the value of their last bit.
+
+        Where they fit, they keep their places in a byte, so that all its fields share one shift.
+        """
         if field.source.operator != "element":
             raise _Unpaired
         stored, lanes = self.reader.lanes[field.source.leaf_name or ""]
@@ -165,12 +176,14 @@ class _Spelling:
             if high.place - low.place != 16:
                 raise _Unpaired
             mask = self._shared(constant(255, stored) >> shift & field.mask)
-            return f"({word} >> {low.place} >> ({self._shared(shift)} & 7))", f"{_BOTH}U * {mask}"
+            return f"({word} >> {low.place} >> ({self._shared(shift)} & 7))", f"{_BOTH}U * {mask}", 1
         shifts = [self._constant(shift, lane) if shift is not None else 0 for lane in self.lanes]
         is_inside = min(shifts) >= 0 and max(shifts) + field.mask.bit_length() <= 8 * stored.itemsize
         if not is_inside or high.place + shifts[1] - low.place - shifts[0] != 16:
             raise _Unpaired
-        return f"({word} >> {low.place + shifts[0]})", f"{field.mask * _BOTH}U"
+        place = low.place + shifts[0]
+        kept = place % 8 if field.mask << place % 8 < base else 0
+        return f"({word} >> {place - kept})", f"{(field.mask << kept) * _BOTH}U", 1 << kept
 
     def _constant(self, node: Expression, lane: int) -> int:
         names = [each.leaf_name for each in walk([node]) if each.leaf_name]

@@ -38,6 +38,11 @@ class _Lane(NamedTuple):
     place: int = 0  # its first bit, in the word that was loaded
     word: str = ""  # C for that word, if it has 32 bits
     constant: int | None = None
+    stored: str = ""  # C for it before it is decoded
+
+    @staticmethod
+    def in_word(dtype: DType, word: str, place: int) -> "_Lane":
+        return _Lane(dtype.decode_in(word, place), place, word, stored=f"({dtype.storage_type})({word} >> {place})")
 
 
 class _Load(NamedTuple):
@@ -231,9 +236,10 @@ def _load_lanes(
             text = f"*(__global const {c_type} *)({view} + ({_added('{0}', start)}))"
             loads.append(_Load(names[start], c_type, view, text))
         stored = f"{names[start]}{{0}}" + f".s{lane // in_word:x}" * (length > 1)
-        place = lane % in_word * 8 * dtype.itemsize
-        text = dtype.decode(f"({dtype.storage_type})({stored} >> {place})" if in_word > 1 else stored)
-        yield _Lane(text, place, stored * (in_word * dtype.itemsize == 4))
+        if in_word > 1:
+            yield _Lane.in_word(dtype, stored, lane % in_word * 8 * dtype.itemsize)
+        else:
+            yield _Lane(dtype.decode(stored), 0, stored * (dtype.itemsize == 4), stored=stored)
 
 
 def _fills_words(operand: Operand, offsets: Sequence[Offset]) -> bool:
@@ -253,4 +259,4 @@ def _realigned_lanes(view: str, dtype: DType, offsets: Sequence[Offset], loads: 
     for _, near in offsets:
         word, place = divmod(8 * dtype.itemsize * near, 32)
         stored = f"(uint)(upsample({view}_load{word + 1}{{0}}, {view}_load{word}{{0}}) >> {view}_skew{{0}})"
-        yield _Lane(dtype.decode(f"({dtype.storage_type})({stored} >> {place})"), place, stored)
+        yield _Lane.in_word(dtype, stored, place)

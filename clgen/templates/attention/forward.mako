@@ -1,5 +1,6 @@
 ## A work-group takes a tile of queries through the keys, and rescales its sums whenever a row's maximum grows.
 ## Queries are the tile's rows and lie along the vectors, so the softmax works on whole vectors.
+<%namespace name="rows" file="rows.mako"/>
 <%namespace name="tiles" file="products.mako"/>
 <%
   runs, columns = tiling.runs, tiling.item_columns
@@ -75,27 +76,10 @@ ${tiles.each(1)} {
 }
 barrier(CLK_LOCAL_MEM_FENCE);
 ${tiles.each(tiling.group_columns)} total[i] += ${shared("j")};
-${vector} factor[${runs}]${f", blindness[{runs}]" * bool(problem.expressions)};
+${vector} factors[${runs}];
 ${tiles.each(1)} {
-% if problem.expressions:
-  blindness[i] = total[i] == ${compute.zero} ? (${vector})${compute.lowest} : (${vector})${compute.zero};
-% endif
-  /* A query that sees no key gives zeros. */
-  largest[i] = total[i] == ${compute.zero} ? (${vector})${compute.zero} : largest[i];
-  total[i] = total[i] == ${compute.zero} ? (${vector})${compute.one} : total[i];
-  factor[i] = ${"gain" if problem.dropout else compute.one} / total[i];
+  const index_t row = ${views.row("first_query")} + ${tiles.row()};
+  ${rows.finish(f"slice == 0 && across == 0 && {capture(tiles.row)} + {{lane}} < rows_left", "largest[i]", "total[i]", vector, tiling.vector_width)}
+  factors[i] = factor;
 }
-${tiles.write("output", "sums", "factor[i]", "first_query", "query_count", "value_size")}
-if (slice == 0 && across == 0) {
-  ${tiles.each(1)} {
-    const ${vector} logarithm = log(total[i]), whole = largest[i] + logarithm${" + blindness[i]" * bool(problem.expressions)};
-    const index_t at = ${views.row("first_query")} + ${tiles.row()};
-  % for lane in range(tiling.vector_width):
-    if (${tiles.row()} + ${lane} < rows_left) {
-      peak[at + ${lane}] = largest[i].s${f"{lane:x}"};
-      excess[at + ${lane}] = logarithm.s${f"{lane:x}"};
-      logsumexp[at + ${lane}] = whole.s${f"{lane:x}"};
-    }
-  % endfor
-  }
-}
+${tiles.write("output", "sums", "factors[i]", "first_query", "query_count", "value_size")}

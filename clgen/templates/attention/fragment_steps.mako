@@ -2,11 +2,11 @@
 ##   ROW_HEAD(r, s), ROW_POSITION(r, s)    a lane's row, or the last one if it lies beyond the edge
 ##   BLOCK_HEAD(block), BLOCK_START(block) the head and the first position of a block of columns
 ##   BLOCK_KIND(block)                     what mask_blocks.mako has found there
-<%namespace name="hopper" file="../product/units/hopper.mako"/>
+<%namespace name="ptx" file="../ptx.mako"/>
 
 <%def name="begin()">
 % if tiling.on_warpgroups:
-${hopper.declare_local(tiling.local_bytes)}
+${ptx.declare_local(tiling.local_bytes)}
 % else:
 __local uchar stages[${tiling.local_bytes}] __attribute__((aligned(128)));
 % endif

@@ -1,7 +1,4 @@
-## The functions of attention on fragments. clgen/kernels/attention/fragments.py has the terms.
-<%
-  run_types = {1: "ushort", 2: "uint", 4: "uint2", 8: "uint4"}
-%>
+## The functions of attention on fragments. clgen/kernels/attention/fragment_tiling.py has the terms.
 /* A score must round alike wherever it is computed, or the largest one's weight would not be exactly 1. */
 #pragma OPENCL FP_CONTRACT OFF
 #define GROUP_SIZE ${tiling.group_size}
@@ -25,7 +22,7 @@
 % for name, operation in {"largest": "fmax(value, {})", "total": "value + {}"}.items():
 INLINE float clgen_${name}_of_row(float value) {
   % for bit in unit.row_sharers:
-  value = ${operation.format(f"as_float(clgen_swap(as_uint(value), {bit}))")};
+  value = ${operation.format(f"clgen_swap_float(value, {bit})")};
   % endfor
   return value;
 }
@@ -100,12 +97,12 @@ typedef struct {
 } ${operand}_rows_t;
 
 INLINE a_t clgen_read_${operand}(const ${operand}_rows_t *rows, const int r, const int k) {
-  ${run_types[run]} pieces[${pieces}];
+  ${vectors.RAW_TYPES[2 * run]} pieces[${pieces}];
   EACH(at, ${pieces}) {
     const int e = at * ${run}, feature = k * 16 + A_INNER(LANE, e);
     __global const ushort *const row = rows->row[r][A_OUTER(0, e) * SLOTS / FRAGMENT_ROWS];
     pieces[at] = 0;
-    if (feature < rows->features) pieces[at] = *(__global const ${run_types[run]} *)(row + feature${" * rows->feature_step" * (run == 1)});
+    if (feature < rows->features) pieces[at] = *(__global const ${vectors.RAW_TYPES[2 * run]} *)(row + feature${" * rows->feature_step" * (run == 1)});
   }
   return as_uint${unit.a.words}((${f"ushort{pieces}" if run == 1 else "a_t"})(${", ".join(f"pieces[{at}]" for at in range(pieces))}));
 }

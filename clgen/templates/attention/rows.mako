@@ -12,14 +12,20 @@ if (!seen) score = ${compute.lowest};
 % endif
 </%def>
 
-## From a row's `largest` score and its `total` of powers: the output's `factor`, and the row's statistics.
-<%def name="finish(writes)">
+## From a row's `largest` score and its `total` of powers: the output's `factor`, and the statistics of `row`.
+## For a vector of the type `kind`, with `width` rows, `writes` is a condition on `{lane}`.
+<%def name="finish(writes, largest='largest', total='total', kind=None, width=1)">
+<% kind = kind or real %>\
 /* A query that sees no key gives zeros. */
-const ${real} divisor = total == 0 ? ${compute.one} : total;
-const ${real} factor = ${"gain" if problem.dropout else compute.one} / divisor;
-if (${writes}) {
-  peak[row] = total == 0 ? ${compute.zero} : largest;
-  excess[row] = log(divisor);
-  logsumexp[row] = ${f"total == 0 ? {compute.lowest} : " * bool(problem.expressions)}peak[row] + excess[row];
+const ${kind} divisor = ${total} == 0 ? (${kind})${compute.one} : ${total};
+const ${kind} factor = ${"gain" if problem.dropout else compute.one} / divisor;
+const ${kind} own_peak = ${total} == 0 ? (${kind})${compute.zero} : ${largest}, own_excess = log(divisor);
+const ${kind} own_logsumexp = ${f"{total} == 0 ? ({kind}){compute.lowest} : " * bool(problem.expressions)}own_peak + own_excess;
+% for lane in range(width):
+if (${writes.format(lane=lane)}) {
+  % for name in ("peak", "excess", "logsumexp"):
+  ${name}[row + ${lane}] = own_${name}${f".s{lane:x}" * (kind != real)};
+  % endfor
 }
+% endfor
 </%def>

@@ -1,5 +1,6 @@
 ## Hopper's wgmma takes `a` from registers and leaves its sums there, both laid out as for `mma.sync`. It reads a whole
 ## tile from local memory, in slabs of 64 features, and works on while the warps do.
+<%namespace name="ptx" file="../ptx.mako"/>
 <%def name="wgmma(name, count, is_transposed, restarts=False)">
 <% registers = count // 2 %>\
 INLINE void clgen_wgmma_${name}(float (*sums)[SUMS], const a_t a, __local const uchar *tile) {
@@ -8,9 +9,8 @@ INLINE void clgen_wgmma_${name}(float (*sums)[SUMS], const a_t a, __local const 
                : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "l"(clgen_descriptor(tile)));
 }
 </%def>
-/* In units of 16 bytes: the address, the step between slabs and that between eight lines. The top bits choose the swizzle. */
 INLINE ulong clgen_descriptor(__local const uchar *tile) {
-  return 0x40000040UL << 32 | (((uint)(size_t)tile >> 4) + (COLUMNS * 8 << 16));
+  return ${ptx.descriptor("(uint)(size_t)tile", "COLUMNS * 128")};
 }
 
 ${wgmma("first", tiling.columns, False, restarts=True)}
@@ -27,7 +27,7 @@ INLINE a_t clgen_settled(const a_t a) {
   return (a_t)(first, second, third, fourth);
 }
 
-#define clgen_fence() asm volatile("//sm_90a wgmma.fence.sync.aligned;" ::: "memory")
-#define clgen_commit() asm volatile("//sm_90a wgmma.commit_group.sync.aligned;" ::: "memory")
-#define AWAIT_SUMS(sums, across) asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;" ::: "memory"); SETTLE(sums, across)
-#define PUBLISH() asm volatile("fence.proxy.async.shared::cta;" ::: "memory")
+#define clgen_fence() ${ptx.begin_step()}
+#define clgen_commit() ${ptx.end_step()}
+#define AWAIT_SUMS(sums, across) ${ptx.await_steps(0)}; SETTLE(sums, across)
+#define PUBLISH() ${ptx.publish()}

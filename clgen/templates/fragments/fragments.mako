@@ -1,9 +1,11 @@
 ## What products, convolutions and attention know of a matrix unit. clgen/kernels/matrix_units.py has the terms.
 ## A vendor's template inherits this one, defines `clgen_multiply` and `clgen_swap`, and may replace any block.
+<%namespace name="loops" file="../loops.mako"/>
+<%namespace name="sub_groups" file="../sub_groups.mako"/>
 <%def name="vector(c_type, array, first, count)">(${c_type}${count})(${", ".join(f"{array}[{first + e}]" for e in range(count))})</%def>
 <%def name="scatter(vector, array, first, count)">${" ".join(f"{array}[{first + e}] = {vector}.s{e:x};" for e in range(count))}</%def>
 #define INLINE static __attribute__((always_inline))
-#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
+${loops.define_each()}
 #define LANES ${unit.lanes}
 #define LANE ((uint)get_local_id(0) % LANES)
 #define WARP ((uint)get_local_id(0) / LANES)
@@ -22,6 +24,7 @@ typedef ${"int" if arithmetic == "i8" else "float"} sum_t;
 <%block name="place"><%include file="place.mako"/></%block>
 
 ${next.body()}
+${sub_groups.swap_as_word("float")}
 
 <%block name="loads">
 /* `tile` is the fragment's first line. Lines run along the depth, on which the fragment starts at `byte`. */
@@ -30,7 +33,7 @@ ${self.load("b", unit.b)}
 </%block>
 
 <%def name="load(name, layout)">
-<% piece = {1: "ushort", 2: "uint", 4: "uint2", 8: "uint4"}[layout.run] %>\
+<% piece = vectors.RAW_TYPES[2 * layout.run] %>\
 INLINE ${name}_t clgen_load_${name}(__local const uchar *tile, const uint byte, const uint pitch) {
   ${piece} pieces[${layout.count // layout.run}];
   EACH(at, ${layout.count // layout.run}) {

@@ -1,5 +1,7 @@
 ## `mma.sync`, from Turing on. Two instructions side by side make a fragment. Turing's are smaller still.
 <%inherit file="fragments.mako"/>
+<%namespace name="ptx" file="../ptx.mako"/>
+<%namespace name="sub_groups" file="../sub_groups.mako"/>
 <%
   is_turing = not unit.copies_async
   kind = {"i8": "s8", "split": "tf32"}.get(arithmetic, arithmetic)
@@ -44,10 +46,8 @@ INLINE void clgen_multiply(sum_t *sums, const a_t a, const b_t b) {
 }
 % endif
 
-INLINE uint clgen_ptx_shuffle(const uint word, const uint bit) {
-  uint other;
-  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(word), "r"(bit));
-  return other;
+INLINE uint clgen_ptx_shuffle(const uint word, const uint bits) {
+${sub_groups.swap("nvidia")}
 }
 #define clgen_swap(word, bit) clgen_ptx_shuffle(word, bit)
 
@@ -75,14 +75,13 @@ INLINE uint4 clgen_ptx_${name}(__local const uchar *line) {
 % if unit.copies_async:
   % for size in (4, 8, 16):
 INLINE void clgen_ptx_copy_${size}(__local uchar *target, __global const void *source, const bool wanted) {
-  asm volatile("cp.async.${"cg" if size == 16 else "ca"}.shared.global [%0], [%1], ${size}, %2;"
-               :: "r"((uint)(size_t)target), "l"(source), "r"(wanted ? ${size} : 0) : "memory");
+  ${ptx.copy("(uint)(size_t)target", "source", size, "wanted")};
 }
 #define clgen_copy_${size}(target, source, wanted) clgen_ptx_copy_${size}(target, source, wanted)
 
   % endfor
-#define END_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
-#define AWAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" :: "n"(pending) : "memory")
+#define END_COPIES() ${ptx.end_copies()}
+#define AWAIT_COPIES(pending) ${ptx.await_copies("pending")}
 % else:
 ${parent.copies()}
 % endif

@@ -12,7 +12,7 @@ from clgen.ir import dtypes
 %>
 
 <%def name="widen_byte(dtype)">
-<% info, from_float16, table = ml_dtypes.finfo(dtype.numpy), dtypes.float16.function("decode"), f"clgen_{dtype.name}_values" %>
+<% info, table = ml_dtypes.finfo(dtype.numpy), f"clgen_{dtype.name}_values" %>
 #ifdef CLGEN_POCL
 __constant uint ${table}[256] = {
 % for row in np.arange(256, dtype=np.uint8).view(dtype.numpy).astype(np.float32).view(np.uint32).reshape(-1, 8):
@@ -25,17 +25,32 @@ float ${dtype.function("widen_byte")}(const uchar bits) {
   return as_float(${table}[bits]);
   #else
 % if dtype is dtypes.float8_e5m2:
-  return ${from_float16}(bits << 8);
+  return ${dtypes.float16.decode("bits << 8")};
 % elif dtype.numpy == dtypes.float8_e4m3fn.numpy:
-  /* A float16 with one more exponent bit, which holds a copy of the sign. Only a NaN's carry flips that copy. */
-  const uint shifted = (uint)as_char(bits) << 7;
-  return ${from_float16}(shifted ^ ((shifted + 0x80) & 0x4000)) * 256.0f;
+  return ${dtype.decode_in("bits", 0)};
 % else:
   /* Read as a normal number, a subnormal one lies halfway between its value and the smallest normal number. */
   const float normal = as_float(((uint)(bits & 0x7F) << ${23 - info.nmant}) + ${hex(126 + info.minexp << 23)});
   const float size = min(normal, 2 * normal - 0x1p${info.minexp}f);
   return bits == 0x80 ? NAN : as_float(as_uint(size) | (uint)(bits & 0x80) << 24);
 % endif
+  #endif
+}
+</%def>
+
+## e4m3fn is a float16 with one more exponent bit, which only a NaN's carry sets. Two bytes of a word share that work.
+<%def name="widen_in_word(dtype)">
+float ${dtype.function("widen_in_word")}(const uint word, const int place) {
+  const uint pair = place & 8 ? word : word << 8, sizes = pair & 0x7F007F00, carries = sizes + 0x01000100;
+  #ifdef CLGEN_AMPERE
+  uint halves;  /* the same steps, of which the compiler would make half as many again */
+  asm("lop3.b32 %0, %1, %2, 0x80008000, 0xF8;" : "=r"(halves) : "r"(sizes), "r"(carries));
+  asm("lop3.b32 %0, %1, %2, 0x80008000, 0xF8;" : "=r"(halves) : "r"(halves >> 1), "r"(pair));
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(halves) : "r"(0x5C005C00));
+  return ${dtypes.float16.decode_in("halves", "place & 16")};
+  #else
+  const uint halves = (sizes | (carries & 0x80008000)) >> 1 | (pair & 0x80008000);
+  return ${dtypes.float16.decode_in("halves", "place & 16")} * 256.0f;
   #endif
 }
 </%def>

@@ -20,6 +20,19 @@ float ${dtype.function("decode")}(const ushort bits) {
 }
 </%def>
 
+## For float16. Told so, NVIDIA's GPUs convert either half where it lies.
+<%def name="decode_in_word(dtype)">
+float ${dtype.function("decode_in_word")}(const uint word, const int place) {
+  #ifdef CLGEN_AMPERE
+  float low, high;
+  asm("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }" : "=f"(low), "=f"(high) : "r"(word));
+  return place ? high : low;
+  #else
+  return ${dtype.decode("word >> place")};
+  #endif
+}
+</%def>
+
 <%def name="encode(dtype)">
 ushort ${dtype.function("encode")}(const float value) {
 % if dtype.name == "bfloat16":

@@ -1,9 +1,6 @@
 ## Moves a factor's tile into a stage of local memory: directly (copy), or through registers (fetch, then put).
 ## clgen/kernels/product/matrix_loader.py has the layout.
 <%namespace name="positions" file="tile_positions.mako"/>
-<%!
-  PIECE_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}
-%>
 <%def name="declare_place(loader, start)">
 const uint k = ${loader.name}_depth_lane + level * ${loader.depth_lanes * loader.depth_width};
 const uint outer = ${loader.name}_outer_lane + step * ${loader.outer_lanes * loader.outer_width};
@@ -26,7 +23,7 @@ uint ${loader.name}_staged[${loader.depth_steps}][${loader.outer_steps}][${loade
 <%def name="fetch(loader, first)">
 <%
   name = loader.name
-  piece_type = PIECE_TYPES[loader.dtype.itemsize if loader.is_gathered else loader.piece_bytes]
+  piece_type = vectors.RAW_TYPES[loader.dtype.itemsize if loader.is_gathered else loader.piece_bytes]
 %>
 % if loader.reader:
 ${positions.fetch_packed(loader, first)}
@@ -51,7 +48,7 @@ ${positions.fetch_packed(loader, first)}
 <%def name="put(loader, start, conversions=())">
 <%
   words = vectors.lanes(f"{loader.name}_staged[level][step]", loader.words)
-  piece_type = PIECE_TYPES[loader.piece_bytes]
+  piece_type = vectors.RAW_TYPES[loader.piece_bytes]
   if loader.reader:
       words = [f"(uint){loader.dtype.encode(value)}" for value in vectors.lanes("values", loader.width)]
   if loader.is_gathered or loader.reader:

@@ -2,7 +2,8 @@
 ## Along the depth it reads LINES rows of the matrix, which share the vectors' loads. Each `sharing` of them lie in the same bytes.
 ## A gated product has two MATRICES, at the same offsets from different pointers.
 ## With `pairs`, a matrix unit multiplies, for which a warp's lanes must keep in step.
-## `depth_lanes` work-items share a result, and their sums meet in local memory.
+<%namespace name="lanes" file="lanes.mako"/>
+<%namespace name="loops" file="../loops.mako"/>
 <%namespace name="positions" file="tile_positions.mako"/>
 <%namespace name="tables" file="tables.mako"/>
 <%
@@ -57,7 +58,7 @@ __global const ${stored.storage_type} *const ${name} = term ? ${other} : ${name}
 const ulong ${name}_offset = term ? ${other}_offset : ${name}_first_offset;
 % endfor
 </%def>
-#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
+${loops.define_each()}
 #define VECTORS ${count}
 #define LINES ${lines}
 #define MATRICES ${2 if gate else 1}
@@ -66,10 +67,8 @@ __local ${dtype.c_type} exchange[MATRICES][${count * own * outer_lanes}][${parts
 __global const ${stored.storage_type} *const ${name}_first = ${name};
 const ulong ${name}_first_offset = ${name}_offset;
 % endfor
-${tables.declare(prologues)}
-const int item = get_local_id(0);
-const int outer_lane = item ${f"/ {depth_lanes}" if along_depth else f"% {outer_lanes}"};
-const int depth_lane = item ${f"% {depth_lanes}" if along_depth else f"/ {outer_lanes}"};
+${tables.declare(prologues, by_bytes)}
+${lanes.split(along_depth)}
 ${positions.locate_tile()}
 % for factor, extent in ((matrix, "LINES"), (vector, "VECTORS")):
   % for view in factor.tracked:
@@ -150,7 +149,11 @@ for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_en
     ${dtype.c_type} weights[MATRICES][LINES][${piece}], factors[${piece}];
     EACH(term, MATRICES) EACH(line, LINES) {
       ${choose_matrix()}
+  % if by_bytes:
+      ${by_bytes.compute("weights[term][line]", "[term][line]", start)}
+  % else:
       ${matrix.reader.compute("weights[term][line]", dtype, "[term][line]", range(start, start + piece), value)}
+  % endif
     }
     EACH(which, VECTORS) {
   % if along_depth:
@@ -186,17 +189,9 @@ EACH(term, MATRICES) EACH(which, VECTORS) EACH(result, ${own}) {
 % endfor
   if (depth_lane % ${near} == 0) exchange[term][(which * ${outer_lanes} + outer_lane) * ${own} + result][depth_lane / ${near}] = sum;
 }
-barrier(CLK_LOCAL_MEM_FENCE);
-for (int result = item; result < ${count * own * outer_lanes}; result += ${group_size}) {
+<% arrays = {name: f"exchange[{term}]" for term, name in enumerate(["sum", "gate_sum"] if gate else ["sum"])} %>\
+<%lanes:finish count="${count * own * outer_lanes}" arrays="${arrays}" parts="${parts}">
   const index_t ${side} = first_${side} + result % ${outer_lanes * own};
   const index_t ${"column" if side == "row" else "row"} = result / ${outer_lanes * own};
   if (${side} >= ${side}_count) continue;
-  /* Neighbours start at different lanes, and so in different banks. */
-% for term, name in enumerate(["sum", "gate_sum"] if gate else ["sum"]):
-  ${dtype.c_type} ${name} = ${dtype.zero};
-  for (int lane = 0; lane < ${parts}; lane++) ${name} += exchange[${term}][result][(lane + item) % ${parts}];
-% endfor
-  ${rows.locate("row")}
-  ${columns.locate("column")}
-  ${results.write(["sum"], tiles, rows, columns)}
-}
+</%lanes:finish>

@@ -18,4 +18,3 @@ INLINE uint clgen_ptx_and_xor(const uint word, const uint mask, const uint flipp
    the sums of its two lines lie on the diagonal, and the rest is never read. */
 #define clgen_dot(sums, first, second, vector) clgen_ptx_mma(sums, (uint4)((first)[0], (second)[0], (first)[1], (second)[1]), (uint2)((vector)[0], (vector)[1]))
 #define clgen_diagonal(sums, line) (LANE % 4 != LANE / 8 ? 0.0f : LANE & 4 ? (sums)[2 * (line) + 1] : (sums)[2 * (line)])
-#define clgen_swap_float(value, bit) as_float(clgen_swap(as_uint(value), bit))

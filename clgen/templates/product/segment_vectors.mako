@@ -1,7 +1,7 @@
 ## Up to `most` rows of one segment, times some columns of its matrix, which is read once, straight into registers.
-## `depth_lanes` work-items share a result, and their sums meet in local memory.
 ## Only the device knows how many rows there are. So there is a loop for each power of two, and one row costs no more
 ## than one.
+<%namespace name="lanes" file="lanes.mako"/>
 <%namespace name="positions" file="tile_positions.mako"/>
 <%
   width, along_depth = access.width, access.along_depth
@@ -10,9 +10,7 @@
   extent = outer_lanes * outer_width
 %>
 __local ${dtype.c_type} exchange[${most * extent}][${depth_lanes}];
-const int item = get_local_id(0);
-const int outer_lane = item ${f"/ {depth_lanes}" if along_depth else f"% {outer_lanes}"};
-const int depth_lane = item ${f"% {depth_lanes}" if along_depth else f"/ {outer_lanes}"};
+${lanes.split(along_depth)}
 ${positions.locate_tile()}
 const int height = min((index_t)(row_count - first_row), (index_t)${most});
 /* Past the edge the last elements are read again. They only reach results that are never stored. */
@@ -38,21 +36,14 @@ if (height > ${count // 2} && height <= ${count}) {
   }
   #pragma unroll
   for (int which = 0; which < ${count}; which++) {
-<% lanes = vectors.lanes("sums[which]", sum_width) %>\
-  % for lane, total in enumerate([" + ".join(lanes)] if along_depth else lanes):
+<% parts = vectors.lanes("sums[which]", sum_width) %>\
+  % for lane, total in enumerate([" + ".join(parts)] if along_depth else parts):
     exchange[which * ${extent} + outer_lane * ${outer_width} + ${lane}][depth_lane] = ${total};
   % endfor
   }
 }
 % endfor
-barrier(CLK_LOCAL_MEM_FENCE);
-for (int result = item; result < height * ${extent}; result += ${group_size}) {
+<%lanes:finish count="height * ${str(extent)}" arrays="${dict(sum='exchange')}" parts="${depth_lanes}">
   const index_t row = first_row + result / ${extent}, column = first_column + result % ${extent};
   if (column >= column_count) continue;
-  ${dtype.c_type} sum = ${dtype.zero};
-  /* Neighbours start at different lanes, and so in different banks. */
-  for (int lane = 0; lane < ${depth_lanes}; lane++) sum += exchange[result][(lane + column) % ${depth_lanes}];
-  ${rows.locate("row")}
-  ${columns.locate("column")}
-  ${results.write(["sum"], tiles, rows, columns)}
-}
+</%lanes:finish>

@@ -90,7 +90,8 @@ def _weight(
         byte, half = weight.lookup(pairs, position >> 1), position & 1
 
     def block() -> Expression:
-        return weight.counter((depth // unit, 1, 0, 0)) >> ((size // unit).bit_length() - 1)
+        width = dtypes.uint32 if rows * depth < 2**32 else dtypes.int64  # GPUs emulate 64-bit integers
+        return weight.counter((depth // unit, 1, 0, 0)).cast(width) >> ((size // unit).bit_length() - 1)
 
     def of_block(name: str, tensor: Tensor, stored: torch.dtype) -> Expression:
         tensor = vector(plan, name, tensor, blocks, stored)

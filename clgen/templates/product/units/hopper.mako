@@ -1,36 +1,20 @@
-## NVIDIA's compute capability 9.0, where a team is a warpgroup. The driver's compiler for OpenCL C knows neither
-## wgmma nor this much local memory, so both are written in the forms that clgen/runtime/ptx.py finishes.
+## NVIDIA's compute capability 9.0, where a team is a warpgroup. emulated.mako says what each part does.
+<%namespace name="ptx" file="../../ptx.mako"/>
 
-<%def name="declare_local(size)">
-__local uint4 clgen_enlarged_to_${size + 1024}[64];
-uint stages_address = ((uint)(size_t)clgen_enlarged_to_${size + 1024} + 1023) & ~1023u;
-asm volatile("" : "+r"(stages_address));  /* hides the array's declared size from the optimiser */
-__local uchar *const stages = (__local uchar *)(size_t)stages_address;
-</%def>
+<%def name="declare_local(size)">${ptx.declare_local(size)}</%def>
 
-<%def name="copy(place, source, size, wanted)">
-asm volatile("cp.async.${"cg" if size == 16 else "ca"}.shared.global [%0], [%1], ${size}, %2;"
-             :: "r"(stages_address + ${place}), "l"(${source}), "r"(${wanted} ? ${size} : 0) : "memory");
-</%def>
+<%def name="copy(place, source, size, wanted)">${ptx.copy(f"stages_address + {place}", source, size, wanted)};</%def>
 
-<%def name="end_copies()">
-asm volatile("cp.async.commit_group;" ::: "memory");
-</%def>
+<%def name="end_copies()">${ptx.end_copies()};</%def>
 
-<%def name="await_copies(pending)">
-asm volatile("cp.async.wait_group ${pending};" ::: "memory");
-</%def>
+<%def name="await_copies(pending)">${ptx.await_copies(pending)};</%def>
 
-<%def name="publish()">
-asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-</%def>
+<%def name="publish()">${ptx.publish()};</%def>
 
 <%def name="registers(sums)">${", ".join(f'"+f"({sums}[{index}])' for index in range(teams.team_columns // 2))}</%def>
 
-## A descriptor holds, in units of 16 bytes, the address, the step between slabs and that between eight lines.
-## Its top bits choose the swizzle.
 <%def name="descriptor(loader, place, part)">\
-"l"(0x40000040UL << 32 | (((stages_address + ${place}) >> 4) + ${part * (128 if loader.is_transposed else 2) + (512 << 16)}))\
+"l"(${ptx.descriptor(f"stages_address + {place}", 8192, part * (2048 if loader.is_transposed else 32))})\
 </%def>
 
 <%def name="multiply(sums, pairs, restarts)">
@@ -41,7 +25,7 @@ asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   slots = ", ".join(f"%{index}" for index in range(count))
   transposes = "" if kind == "tf32" else "".join(f", {int(loader.is_transposed)}" for loader in loaders)
 %>
-asm volatile("//sm_90a wgmma.fence.sync.aligned;" ::: "memory");
+${ptx.begin_step()};
 % for index, (down, across) in enumerate(pairs):
   % for part in range(4):
 asm volatile("//sm_90a wgmma.mma_async.sync.aligned.${shape}.f32.${kind}.${kind} {${slots}}, %${count}, %${count + 1}, ${int(not restarts or index + part > 0)}, 1, 1${transposes};"
@@ -49,16 +33,12 @@ asm volatile("//sm_90a wgmma.mma_async.sync.aligned.${shape}.f32.${kind}.${kind}
              : ${descriptor(loaders[0], down, part)}, ${descriptor(loaders[1], across, part)});
   % endfor
 % endfor
-asm volatile("//sm_90a wgmma.commit_group.sync.aligned;" ::: "memory");
+${ptx.end_step()};
 </%def>
 
-<%def name="await_steps(pending)">
-asm volatile("//sm_90a wgmma.wait_group.sync.aligned ${pending};" ::: "memory");
-</%def>
+<%def name="await_steps(pending)">${ptx.await_steps(pending)};</%def>
 
-<%def name="await_sums(sums)">
-asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;" : ${registers(sums)} :: "memory");
-</%def>
+<%def name="await_sums(sums)">${ptx.await_steps(0, capture(registers, sums))};</%def>
 
 <%def name="spill(sums, corner, pitch)">
 #pragma unroll
