@@ -4,7 +4,9 @@
     python benchmarks/quantised.py 'gguf_*' bnb_nf4 --shape 8192 4096 --rows 1 16 512
 
 A format is compiled where its library unpacks in plain torch, and then so is its peer. The two take turns, and a ratio
-is the median time of bfloat16 over the format's. Memory is the peak of a call, with its result.
+is the median time of bfloat16 over the format's. Calls are timed by the host's clock, which includes the library's and
+torch.compile's Python. Their kernels are timed by the device's, with the queue filled ahead. Memory is the peak of a
+call, with its result.
 """
 
 import argparse
@@ -22,8 +24,36 @@ from torch import Tensor
 import clgen
 import torch_bridge  # noqa: F401
 
+Call = Callable[[], Tensor]
 
-def peak_bytes(call: Callable[[], Tensor]) -> int:
+QUEUED_CALLS = 20
+
+
+def seconds_on_device(call: Call) -> float:
+    """Other work keeps the device busy until all the calls are in its queue."""
+    start, end = (torch.ocl.Event(enable_timing=True) for _ in range(2))
+    ballast = torch.zeros(2**26, device="ocl")
+    for passes in (4, 16, 64, 256):
+        for _ in range(passes):
+            ballast.neg_()
+        start.record()
+        for _ in range(QUEUED_CALLS):
+            call()
+        end.record()
+        if not start.query():
+            return start.elapsed_time(end) / 1e3 / QUEUED_CALLS
+    raise ArithmeticError("the host cannot get ahead of the device")
+
+
+def compared(seconds: Callable[[Call], float], ours: Call, peer: Call, turns: int) -> str:
+    """Both medians, their ratio, and the range of the turns' ratios."""
+    times = [(seconds(ours), seconds(peer)) for _ in range(turns)]
+    own, theirs = (statistics.median(each) for each in zip(*times, strict=True))
+    ratios = [second / first for first, second in times]
+    return f"{1e3 * own:11.3f}{1e3 * theirs:10.3f}{theirs / own:7.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def peak_bytes(call: Call) -> int:
     torch.ocl.reset_peak_memory_stats()
     before = torch.ocl.memory_allocated()
     call()
@@ -43,14 +73,10 @@ def measure(name: str, dense: torch.nn.Linear, row_counts: list[int], turns: int
         del expected
         if not error < most_error:
             raise ArithmeticError(f"{rows} rows differ from bfloat16's by {error:.2g} of their length")
-        repeats = max(round(0.05 / seconds(ours)), 1)
-        times = [(seconds(ours, repeats=repeats), seconds(peer, repeats=repeats)) for _ in range(turns)]
-        own, theirs = (statistics.median(each) for each in zip(*times, strict=True))
-        print(
-            f"{name:16}{'compiled' if is_compiled else 'eager':10}{rows:6}{1e3 * own:11.3f}"
-            f"{1e3 * theirs:11.3f}{theirs / own:7.2f}{peak_bytes(ours) / 1024:12.0f}",
-            flush=True,
-        )
+        by_host = partial(seconds, repeats=max(round(0.05 / seconds(ours)), 1))
+        columns = "".join(compared(clock, ours, peer, turns) for clock in (seconds_on_device, by_host))
+        mode = "compiled" if is_compiled else "eager"
+        print(f"{name:16}{mode:10}{rows:6}{columns}{peak_bytes(ours) / 1024:10.0f}", flush=True)
 
 
 def main() -> int:
@@ -67,7 +93,8 @@ def main() -> int:
     torch.manual_seed(0)
     dense = torch.nn.Linear(*arguments.shape[::-1], bias=False, dtype=torch.bfloat16, device="ocl")
     print(f"{torch.ocl.get_device_name()}, a weight of {arguments.shape[0]} × {arguments.shape[1]}")
-    print(f"{'format':26}{'rows':>6}{'ms':>11}{'bfloat16':>11}{'ratio':>7}{'peak KiB':>12}")
+    headings = "".join(f"{f'{what}, ms':>11}{'bfloat16':>10}  {'ratio':20}" for what in ("kernels", "calls"))
+    print(f"{'format':26}{'rows':>6}{headings}{'peak KiB':>10}")
     failed = False
     for name in names:
         try:
