@@ -21,7 +21,7 @@ def assert_converts_as_numpy_does(device, values, source, target):
     (actual,) = Trial(device, problem, Sample([values])).run(prepare(device, problem, None))
     with np.errstate(all="ignore"):
         expected = values.astype(target.numpy)
-    np.testing.assert_array_equal(actual, expected)
+    np.testing.assert_array_equal(actual.astype(float), expected.astype(float))  # some numpys know only their own NaNs
     assert np.array_equal(np.signbit(actual)[expected == 0], np.signbit(expected)[expected == 0])
 
 
