@@ -22,7 +22,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Pointer:
-    """Two parameters: the buffer in a slot, and its offset as a `ulong` count of elements."""
+    """The buffer in a slot, and its offset as a `ulong` count of elements."""
 
     slot: int
     itemsize: int
@@ -32,7 +32,7 @@ class Pointer:
 
 @dataclass(frozen=True)
 class Scalar:
-    """One parameter that is given with each call. `pack` turns a Python number into its bytes."""
+    """A value that is given with each call. `pack` turns a Python number into its bytes."""
 
     index: int
     pack: Callable[[Any], bytes]
@@ -45,7 +45,7 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Constant:
-    """One parameter that is the same for every call, such as a size or a stride."""
+    """A value that is the same for every call, such as a size or a stride."""
 
     value: bytes
     has_buffer = False
@@ -57,7 +57,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class FaultFlag:
-    """Two parameters: a `__global uint *`, and the `uint` to store there to raise `IndexError(message)`."""
+    """A `__global uint *`, and the `uint` to store there to raise `IndexError(message)`."""
 
     message: str
     sizes: tuple[int, ...] = ()  # stand for `{}` in it

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import round_up
-from clgen.ir.plan import Launch, Plan, Pointer, Source
-from clgen.kernels.builder import parameter_bytes, parameter_limit
+from clgen.ir.plan import Launch, Place, Plan, Pointer, Source
+from clgen.kernels.builder import parameter_limit
 from clgen.kernels.signature import Signature
 
 Homes = Sequence[Hashable]  # equal for operands that lie in one buffer; the last is that of all scratch memory
@@ -25,44 +25,58 @@ def with_few_parameters(plan: Plan, homes: Homes, device: DeviceInfo) -> Plan:
 def _packed(launch: Launch, homes: Homes, device: DeviceInfo) -> Launch:
     if not (signature := Signature.of(launch.source.text)):
         return launch
-    places, declared = list(launch.places()), signature.parameters
+    # A pointer that is a constant is null, as in a batch of tensors that is not full. It needs no parameter.
+    places = [place for place in launch.places() if "*" not in signature.parameters[place.value][0]]
+    owners = _owners(places, homes, signature)
     # The widest come first, so that only the end needs padding.
     fields = sorted(places, key=lambda place: -place.argument.value_bytes)
     *starts, end = itertools.accumulate((place.argument.value_bytes for place in fields), initial=0)
-    size = round_up(end, fields[0].argument.value_bytes)
-    has_null_pointer = any("*" in declared[place.value][0] for place in places)
-    if has_null_pointer or parameter_bytes(launch.arguments) + size - end > parameter_limit(device):
+    size, buffers = round_up(end, fields[0].argument.value_bytes), sum(it.argument.has_buffer for it in places)
+    if size + 8 * (buffers - len(owners)) > parameter_limit(device):
         return launch
-    arguments, owners = list(launch.arguments), []
-    fellows: dict[Hashable, list[tuple[int, int, Pointer]]] = {}
-    for at, (argument, buffer, _) in enumerate(places):
-        if isinstance(argument, Pointer) and buffer is not None:
-            fellows.setdefault(homes[min(argument.slot, len(homes) - 1)], []).append((buffer, at, argument))
-    for pointers in fellows.values():
-        # The driver must see that the buffer is written.
-        (owner, _, _), *others = sorted(pointers, key=lambda each: "const" in declared[each[0]][0].split())
-        for buffer, at, pointer in others:
-            arguments[at] = replace(pointer, has_buffer=False)
-            owners.append((buffer, owner))
     start_of = dict(zip((place.value for place in fields), starts, strict=True))
+    kept = tuple(place.buffer for place in places if place.buffer is not None and place.buffer not in owners)
     return replace(
         launch,
-        source=_derived(launch.source, tuple(owners), tuple(start_of)),
-        arguments=tuple(arguments),
+        source=_derived(launch.source, kept, tuple(owners.items()), tuple(start_of)),
+        arguments=tuple(
+            replace(argument, has_buffer=False) if isinstance(argument, Pointer) and buffer in owners else argument
+            for argument, buffer, _ in places
+        ),
         fields=tuple(start_of[place.value] for place in places),
         struct_bytes=size,
     )
 
 
+def _owners(places: Sequence[Place], homes: Homes, signature: Signature) -> dict[int, int]:
+    """For each parameter whose buffer another one has too, the one that stays."""
+    fellows: dict[Hashable, list[int]] = {}
+    for argument, buffer, _ in places:
+        if isinstance(argument, Pointer) and buffer is not None:
+            fellows.setdefault(homes[min(argument.slot, len(homes) - 1)], []).append(buffer)
+    owners: dict[int, int] = {}
+    for buffers in fellows.values():
+        # The driver must see that the buffer is written.
+        owner, *others = sorted(buffers, key=lambda each: "const" in signature.parameters[each][0].split())
+        owners |= dict.fromkeys(others, owner)
+    return owners
+
+
 @functools.lru_cache(maxsize=1024)
-def _derived(source: Source, owners: tuple[tuple[int, int], ...], fields: tuple[int, ...]) -> Source:
-    """These parameters become variables: a pointer in `owners` starts as a copy of its owner, the others of a field."""
+def _derived(
+    source: Source, kept: tuple[int, ...], owners: tuple[tuple[int, int], ...], fields: tuple[int, ...]
+) -> Source:
+    """The parameters that are not `kept` become variables, which start as their field, their owner, or null."""
     signature = Signature.of(source.text)
     assert signature
-    declared, gone = signature.parameters, {*dict(owners), *fields}
+    declared = signature.parameters
+    values = {at: f"clgen_values.{declared[at][1]}" for at in fields}
+    values |= {at: f"(__global void *){declared[owner][1]}" for at, owner in owners}
     members = "".join(f"  {''.join(declared[at]).removeprefix('const ')};\n" for at in fields)
-    kept = [kind + name for at, (kind, name) in enumerate(declared) if at not in gone]
-    copies = [f"{''.join(declared[at])} = clgen_values.{declared[at][1]};" for at in fields]
-    copies += (f"{''.join(declared[at])} = (__global void *){declared[owner][1]};" for at, owner in owners)
-    with_struct = signature.with_definition(f"typedef struct {{\n{members}}} clgen_values_t;\n")
-    return replace(source, text=with_struct.rewritten(["const clgen_values_t clgen_values", *kept], copies))
+    return replace(
+        source,
+        text=signature.with_definition(f"typedef struct {{\n{members}}} clgen_values_t;\n").rewritten(
+            ["const clgen_values_t clgen_values", *("".join(declared[at]) for at in kept)],
+            (f"{kind}{name} = {values.get(at, 0)};" for at, (kind, name) in enumerate(declared) if at not in kept),
+        ),
+    )

@@ -1,6 +1,6 @@
 """Many 32-bit constants as a few vector parameters. A launch costs a driver time for each parameter, however small.
 
-Vectors serve rather than a struct, because compilers pass that in memory.
+As vectors, they stay parameters that `composition` and `few_parameters` can pick and pack one by one.
 """
 
 import struct

@@ -55,6 +55,17 @@ def test_each_buffer_is_given_once(pointers):
         assert len(buffers) == len(set(buffers)) and set(offsets) <= set(buffers)
 
 
+@pytest.mark.parametrize("count", [3, 9])
+def test_a_batch_that_is_not_full_shares_too(pointers, count):
+    def sums(*tensors):
+        return [(each * 2 + 1).cumsum(0) for each in tensors]
+
+    given = [randn(5 + at, 7, seed=at) for at in range(count)]
+    actual = torch.compile(sums, dynamic=False)(*(each.to("ocl") for each in given))
+    torch.testing.assert_close(actual, sums(*given), check_device=False)
+    assert max(len(buffers) for buffers, _ in pointers) == count + 1
+
+
 def test_a_workspace_in_several_pieces_shares_nothing(pointers, monkeypatch):
     monkeypatch.setattr(lowering, "_LARGEST_PIECE", 512)
     check_layers()
