@@ -82,6 +82,7 @@ def test_it_is_the_default_where_groups_have_many_weights_and_a_shape_class_plan
     for outputs, inputs in (256, 4096), (65536, 512):
         other = layer(in_four_bits, outputs=outputs, inputs=inputs).default(AMPERE)
         assert "lookup" not in other and not large.borrowed(other, AMPERE)
+    assert not layer(in_four_bits, outputs=65536, inputs=512).borrowed(settings, AMPERE)
 
 
 @pytest.mark.parametrize(

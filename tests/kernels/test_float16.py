@@ -21,7 +21,8 @@ def assert_converts_as_numpy_does(device, values, source, target):
     (actual,) = Trial(device, problem, Sample([values])).run(prepare(device, problem, None))
     with np.errstate(all="ignore"):
         expected = values.astype(target.numpy)
-    np.testing.assert_array_equal(actual.astype(float), expected.astype(float))  # some numpys know only their own NaNs
+        # Some versions of numpy know only their own dtypes' NaNs.
+        np.testing.assert_array_equal(actual.astype(float), expected.astype(float))
     assert np.array_equal(np.signbit(actual)[expected == 0], np.signbit(expected)[expected == 0])
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from clgen.ir.device_info import DeviceInfo
 from clgen.ir.dtypes import DType
 from clgen.ir.layout import Axis
 from clgen.kernels.axes import as_seen_by
@@ -59,3 +60,10 @@ class Factor:
         # A prologue has many views, which seldom move along a batch, and parameters are few.
         is_batched = any(axis.stride(view) for axis in tiles.axes)
         return f"{tiles.offset(view)} + {self.outer.offset(view)}" if is_batched else self.outer.offset(view)
+
+
+def depth_reader(product: Contraction, name: str, width: int, device: DeviceInfo) -> Reader:
+    """How a kernel would read runs of the factor along the depth."""
+    reader = Factor.named(product.builder("", device, []), product, name, True, (1, width)).reader
+    assert reader
+    return reader

@@ -14,7 +14,7 @@ from clgen.kernels.matrix_units import uses_matrix_units
 from clgen.kernels.product import launching, pairs, tiles
 from clgen.kernels.product.byte_table import ByteTable
 from clgen.kernels.product.contraction import Contraction
-from clgen.kernels.product.factor import Factor
+from clgen.kernels.product.factor import Factor, depth_reader
 from clgen.kernels.product.loader import Access
 from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
 from clgen.kernels.product.reader import PIECE, RunWalk, stride_of
@@ -97,8 +97,7 @@ def _looks_bytes_up(product: Contraction, device: DeviceInfo) -> bool:
     matrix, access = sides(product)[0], access_of(product, LONGEST_RUN)
     if device.is_cpu or matrix not in product.prologues or not product.table_bytes or not access.along_depth:
         return False
-    reader = Factor.named(product.builder("", device, []), product, matrix, True, (1, int(access.width))).reader
-    return bool(reader and ByteTable.of(reader))
+    return bool(ByteTable.of(depth_reader(product, matrix, int(access.width), device)))
 
 
 def _paired_widths(product: Contraction, device: DeviceInfo) -> tuple[int, ...]:

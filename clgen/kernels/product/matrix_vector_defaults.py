@@ -68,16 +68,20 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
 
 def _by_bytes(product: Contraction, device: DeviceInfo) -> Settings | None:
     """Each group fills a table of its own, which pays if it has many weights, and if the groups fill the device."""
-    batch, rows, columns, depth = product.sizes
+    batch, rows, columns, _ = product.sizes
     count = sides(product.for_tiles())[2]
     if count > 2 or not pairs.are_multiplied_by(device, product.dtype):  # it is only measured on such cards
         return None
     group_size, depth_lanes, lines = 256, 32, 2 * MOST_LINES // count // (1 + bool(product.gate))
     extent = group_size // depth_lanes * lines
-    if depth < 2 * depth_lanes * LONGEST_RUN or batch * rows * columns < count * extent * device.compute_units:
+    if not _is_worth_a_table(product, depth_lanes) or batch * rows * columns < count * extent * device.compute_units:
         return None
     knobs = {"group_size": group_size, "depth_lanes": depth_lanes, "lines": lines, "run_width": LONGEST_RUN}
     return {"algorithm": "matrix_vector", "lookup": "bytes", "groups_per_unit": 0, **knobs}
+
+
+def _is_worth_a_table(product: Contraction, depth_lanes: int) -> bool:
+    return product.sizes[3] >= 2 * depth_lanes * LONGEST_RUN
 
 
 def _lines_and_lanes(product: Contraction, is_paired: bool, device: DeviceInfo) -> tuple[int, int]:
@@ -104,7 +108,7 @@ def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Se
     """
     if device.is_cpu or not (usual := default(product, device)):
         return settings
-    if "lines" in usual and "lines" not in settings:  # it unpacks the matrix first, and says nothing of these knobs
+    if "lines" in usual and "lines" not in settings:  # it is for a plain matrix, and says nothing of these knobs
         return None
     matrix, _, count = sides(product.for_tiles())
     if matrix in product.prologues:
@@ -115,6 +119,7 @@ def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Se
         if (
             (uses_matrix_units(usual) and not keeps_pairs)
             or ("lookup" in usual and "lookup" not in settings)
+            or ("lookup" in settings and not _is_worth_a_table(product, own_lanes))
             or settings["run_width"] != usual["run_width"]
             or own_lanes > 2 * lanes
             or (own_lanes * lines < lanes * own_lines and items < _ITEMS_PER_UNIT * device.compute_units)

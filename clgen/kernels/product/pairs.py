@@ -18,7 +18,7 @@ from clgen.ir.expressions import Expression, constant, evaluate, walk
 from clgen.ir.expressions.fields import Field
 from clgen.kernels import matrix_units
 from clgen.kernels.product.contraction import Contraction
-from clgen.kernels.product.factor import Factor
+from clgen.kernels.product.factor import depth_reader
 from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
 from clgen.kernels.product.reader import PIECE, Reader
 
@@ -47,8 +47,8 @@ def arranged(product: Contraction, matrix: str, width: int, device: DeviceInfo) 
     if any(outer < inner for outer, inner in itertools.pairwise(strides)):
         orders.insert(0, replace(product, depth=sorted(product.depth, key=lambda axis: -axis.stride(lead))))
     for each in orders:
-        reader = Factor.named(each.builder("", device, []), each, matrix, True, (1, width)).reader
-        if reader and reader.width == width and Pairs.of(reader, product.dtype):
+        reader = depth_reader(each, matrix, width, device)
+        if reader.width == width and Pairs.of(reader, product.dtype):
             return each
     return None
 

@@ -66,11 +66,7 @@ for (int at = item; at < count; at += ${group_size}) {
 }
 ${combine("total", "{} + {}")}
 % if is_split:
-__global ${real} *own = partials + (row * splits + split) * (value_size + 2);
-if (item == 0) {
-  own[value_size] = largest;
-  own[value_size + 1] = total;
-}
+${rows.keep_span("item == 0")}
 % else:
 ${rows.finish("item == 0")}
 % endif

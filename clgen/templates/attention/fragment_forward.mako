@@ -47,11 +47,7 @@ EACH_ROW if (first_row + ROW(r, s) < rows) {
   const index_t row = ROW_NUMBER(r, s);
   const float largest = peaks[r][s] * late_scale, total = totals[r][s];
 % if is_split:
-  __global float *const own = partials + (row * splits + split) * (value_size + 2);
-  if (LEADS_ROW) {
-    own[value_size] = largest;
-    own[value_size + 1] = total;
-  }
+  ${statistics.keep_span("LEADS_ROW")}
   EACH(c, VALUE_ACROSS) EACH(e, SUMS) {
     const int feature = slice * VALUE_ACROSS * FRAGMENT_COLUMNS + COLUMN(c, e);
     if (SLOT(e) == s && feature < value_size) own[feature] = sums[r][c][e];

@@ -29,3 +29,12 @@ if (${writes.format(lane=lane)}) {
 }
 % endfor
 </%def>
+
+## Where the keys are split, in place of `finish`: declares the span's `own` sums, and keeps the rest for merge_spans.mako.
+<%def name="keep_span(writes)">
+__global ${real} *const own = partials + (row * splits + split) * (value_size + 2);
+if (${writes}) {
+  own[value_size] = largest;
+  own[value_size + 1] = total;
+}
+</%def>

@@ -2,8 +2,7 @@
 ## clgen/kernels/product/matrix_loader.py has the layout.
 <%namespace name="positions" file="tile_positions.mako"/>
 <%def name="declare_place(loader, start)">
-const uint k = ${loader.name}_depth_lane + level * ${loader.depth_lanes * loader.depth_width};
-const uint outer = ${loader.name}_outer_lane + step * ${loader.outer_lanes * loader.outer_width};
+${positions.locate_load(loader, "uint")}
 const uint place = ${start} + ${loader.place("outer", "k")};
 </%def>
 
@@ -56,17 +55,13 @@ ${positions.fetch_packed(loader, first)}
       words = [" | ".join(word + f" << {at * bits}" * (at > 0) for at, word in enumerate(words[first:first + count])) for first in range(0, len(words), count)]
   parts = [[f"{loader.dtype.function(name)}({word})" for word in words] for name in conversions] or [words]
 %>
-#pragma unroll
-for (int level = 0; level < ${loader.depth_steps}; level++) {
-  #pragma unroll
-  for (int step = 0; step < ${loader.outer_steps}; step++) {
-    ${declare_place(loader, start)}
+<%positions:each_fetched loader="${loader}">
+  ${declare_place(loader, start)}
 % if loader.reader:
-    ${positions.unpack(loader)}
+  ${positions.unpack(loader)}
 % endif
 % for index, part in enumerate(parts):
-    *(__local ${piece_type} *)(stages + place + ${index * loader.tile_bytes}) = (${piece_type})(${", ".join(part)});
+  *(__local ${piece_type} *)(stages + place + ${index * loader.tile_bytes}) = (${piece_type})(${", ".join(part)});
 % endfor
-  }
-}
+</%positions:each_fetched>
 </%def>

@@ -25,28 +25,23 @@ ${positions.fetch_packed(loader, first)}
   width = min(loader.outer_width, tiling.vector_width)
   vector = dtype.c_type + str(width)
 %>
-${unroll}
-for (int level = 0; level < ${loader.depth_steps}; level++) {
-  ${unroll}
-  for (int step = 0; step < ${loader.outer_steps}; step++) {
-    const int k = ${name}_depth_lane + level * ${loader.depth_lanes * loader.depth_width};
-    const int outer = ${name}_outer_lane + step * ${loader.outer_lanes * loader.outer_width};
+<%positions:each_fetched loader="${loader}">
+  ${positions.locate_load(loader, "int")}
 % if loader.has_spare_lanes:
-    if (outer >= ${loader.extent}) continue;
+  if (outer >= ${loader.extent}) continue;
 % endif
 % if loader.reader:
-    ${positions.unpack(loader)}
+  ${positions.unpack(loader)}
 % endif
 % for lane in range(0, loader.width, width):
 <% values = ", ".join(vectors.lanes("values" if loader.reader else f"{name}_staged[level][step]", loader.width)[lane:lane + width]) %>\
   % if loader.along_depth:
-    ${name}_tile[${stage}][k + ${lane}][outer] = ${values};
+  ${name}_tile[${stage}][k + ${lane}][outer] = ${values};
   % elif width == 1:
-    ${name}_tile[${stage}][k][outer + ${lane}] = ${values};
+  ${name}_tile[${stage}][k][outer + ${lane}] = ${values};
   % else:
-    *(__local ${vector} *)&${name}_tile[${stage}][k][outer + ${lane}] = (${vector})(${values});
+  *(__local ${vector} *)&${name}_tile[${stage}][k][outer + ${lane}] = (${vector})(${values});
   % endif
 % endfor
-  }
-}
+</%positions:each_fetched>
 </%def>

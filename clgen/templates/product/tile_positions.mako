@@ -65,6 +65,23 @@ for (int level = 0; level < ${loader.depth_steps}; level++) {
 }
 </%def>
 
+## Declares `k` and `outer`, where the load of this `level` and `step` lies in the tile.
+<%def name="locate_load(loader, kind)">
+const ${kind} k = ${loader.name}_depth_lane + level * ${loader.depth_lanes * loader.depth_width};
+const ${kind} outer = ${loader.name}_outer_lane + step * ${loader.outer_lanes * loader.outer_width};
+</%def>
+
+## The loads that have been fetched, on their way to local memory.
+<%def name="each_fetched(loader)">
+${unroll}
+for (int level = 0; level < ${loader.depth_steps}; level++) {
+  ${unroll}
+  for (int step = 0; step < ${loader.outer_steps}; step++) {
+    ${caller.body()}
+  }
+}
+</%def>
+
 ## A factor with a prologue stays packed in registers while the last tile is multiplied, which hides the loads' latency.
 <%def name="fetch_packed(loader, first)">
 #pragma unroll
