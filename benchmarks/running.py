@@ -49,10 +49,9 @@ def _timed(batch: Sequence[Match], schedule: Schedule) -> Iterator["_Child"]:
         deadline = time.monotonic() + schedule.patience
         for child in children.values():
             child.wait(deadline)
-        for match in batch:
-            for job in match * schedule.turns:  # so that a busy moment of the host does not fall on one contender alone
-                children[job].take_turn()
-            yield from (children[job] for job in match)
+        for job in jobs * schedule.turns:  # so that a busy moment of the host falls on no contender or case alone
+            children[job].take_turn()
+        yield from children.values()
     finally:
         for child in children.values():
             child.process.kill()
