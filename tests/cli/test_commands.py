@@ -115,9 +115,7 @@ def test_show_export_and_import(database, device, tmp_path, monkeypatch):
     before = json.loads(run("show", "--json").stdout)
     monkeypatch.setattr(config, "database_path", tmp_path / "other.db")
     assert "no kernel families ['doubling']" in run("import", tmp_path / "all.jsonl").stderr
-    assert (
-        "Warning" not in run("import", Path(tuning_db.__file__).with_name("shipped") / "intel-xeon-pocl.jsonl").stderr
-    )
+    assert "Warning" not in run("import", Path(tuning_db.__file__).with_name("shipped") / "amd-epyc-pocl.jsonl").stderr
     assert json.loads(run("show", "--json").stdout)[0]["config"] == before[0]["config"]
 
 
