@@ -109,7 +109,6 @@ def serve(module, front, folder):
     assert bool(library.front) == (front in NATIVE)
     asked = []
     runtime.has_thread = lambda info: asked.append(info) or front == "threaded"
-    runtime.quirks.submits_deferred_launches_faster = lambda info: front == "threaded"
     importlib.import_module(module)
     call_all(is_exiting=False)
     assert asked or front == "python", "the device has not asked has_thread"

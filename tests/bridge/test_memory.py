@@ -4,14 +4,11 @@ import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-import pyopencl as cl
 import pytest
 import torch
 
 from clgen.errors import ProblemError
 from clgen.ir import dtypes
-from clgen.runtime.driver import quirks
 from tests.bridge.compare import needs_float64
 from tests.bridge.device_helpers import run_program, upload, values
 from torch_bridge.device import state, tensors, transfers
@@ -103,27 +100,6 @@ def test_out_of_memory_is_torchs_error_and_loses_nothing():
         with pytest.raises(torch.OutOfMemoryError, match="Tried to allocate"):
             grow()
     assert values(tensor) == [0, 1, 2]
-
-
-@pytest.mark.sweep
-def test_a_card_that_fills_up_behind_deferred_launches_says_so_at_once():
-    """Another context holds a part, so that the driver refuses before the pool's own limit does."""
-    device = state.use(None)
-    if not quirks.submits_deferred_launches_faster(device.info):
-        pytest.skip("no launches are deferred on this device")
-    other, step = cl.CommandQueue(cl.Context(device.context.devices)), device.info.global_memory // 32 * 4
-    cl.enqueue_fill_buffer(other, held := cl.Buffer(other.context, cl.mem_flags.READ_WRITE, step), np.int32(0), 0, 4)
-    other.finish()
-    counter, kept, rounds = torch.zeros(4, device="ocl"), [], 0
-    with pytest.raises(torch.OutOfMemoryError):
-        while True:
-            for _ in range(2000):
-                counter.add_(1)
-            rounds += 1
-            kept.append(torch.empty(step // 2, dtype=torch.uint8, device="ocl"))
-    assert len(kept) <= 14 and values(counter) == [2000 * rounds] * 4
-    assert [each[-8:].fill_(3).sum().item() for each in kept] == [24] * len(kept)
-    kept.clear(), held.release(), torch.ocl.empty_cache()
 
 
 @pytest.fixture

@@ -24,7 +24,6 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "kernel": (c_int64, c_void_p, c_char_p),
     "launch": (c_int64, c_char_p, c_char_p, c_int64, c_char_p, c_int64),
     "drain": (c_int64, c_void_p, c_void_p),
-    "finish_deferred": (None,),
     "learn_graph": (None, c_char_p),
     "forget": (None,),
     "draw": (None, c_void_p, c_void_p),

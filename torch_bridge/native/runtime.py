@@ -11,7 +11,7 @@ from clgen.errors import ProblemError
 from clgen.ir.device_info import DeviceInfo
 from clgen.runtime import Device, memory, queue
 from clgen.runtime.commands import Command
-from clgen.runtime.driver import forking, handles, quirks
+from clgen.runtime.driver import forking, handles
 from clgen.runtime.driver.builder import Builder
 from clgen.runtime.memory import Allocation, Memory, Statistics
 from clgen.runtime.pool import CACHE_FLOOR, CACHE_PER_PEAK, GROWING, LARGER_CLASSES
@@ -20,9 +20,9 @@ from torch_bridge.native import encoding
 from torch_bridge.native.library import front
 
 _ENTRY_POINTS = (
-    *("clSetKernelArg", "clEnqueueNDRangeKernel", "clEnqueueReadBuffer", "clEnqueueFillBuffer", "clFlush", "clFinish"),
+    *("clSetKernelArg", "clEnqueueNDRangeKernel", "clEnqueueReadBuffer", "clEnqueueFillBuffer", "clFlush"),
     *("clCreateBuffer", "clReleaseMemObject", "clWaitForEvents", "clGetEventInfo", "clGetEventProfilingInfo"),
-    *("clRetainEvent", "clReleaseEvent", "clCreateUserEvent", "clSetUserEventStatus"),
+    *("clRetainEvent", "clReleaseEvent"),
 )
 
 
@@ -85,7 +85,6 @@ class NativeQueue(queue.Queue):
 
     def launch(self, command: Command, addresses: Sequence[int], values: Sequence[bytes]) -> None:
         if self.flags.is_watched or self.flags.holds or command.future:
-            front.finish_deferred()  # so that this launch reports its own failure
             super().launch(command, addresses, values)
             self.hand_over()
             return
@@ -127,8 +126,7 @@ class NativeDevice(Device):
             *map(handles.address_of, _ENTRY_POINTS),
             *(each.int_ptr for each in objects),
             ctypes.addressof(self.queue.flags),
-            *(has_thread(self.info), quirks.submits_deferred_launches_faster(self.info)),
-            *(self.info.has_float64, self.memory.largest, self.memory.limit),
+            *(has_thread(self.info), self.info.has_float64, self.memory.largest, self.memory.limit),
             self.memory.shared_room,
             *(memory.HANDLES, memory.RELEASED),
             *(memory.GRANULE, LARGER_CLASSES, CACHE_PER_PEAK, CACHE_FLOOR, *GROWING),

@@ -180,11 +180,6 @@ def keeps_own_build_cache(info: DeviceInfo) -> bool:
     return _is_nvidia_driver(info) or info.platform == _POCL
 
 
-def submits_deferred_launches_faster(info: DeviceInfo) -> bool:
-    """NVIDIA's driver gives those that wait for a user event to a thread of its own, which is a third quicker."""
-    return _is_nvidia_driver(info)
-
-
 def kernel_group_limit(kernel: cl.Kernel, device: cl.Device, info: DeviceInfo) -> int:
     """The largest work-group of a built kernel, which can be below the device's."""
     query = cl.kernel_work_group_info

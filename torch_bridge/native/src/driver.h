@@ -36,7 +36,6 @@ struct Setup {
   Status (*enqueue_read)(Handle, Handle, uint32_t, size_t, size_t, void*, uint32_t, Handle*, Handle*);
   Status (*enqueue_fill)(Handle, Handle, const void*, size_t, size_t, size_t, uint32_t, Handle*, Handle*);
   Status (*flush)(Handle);
-  Status (*finish)(Handle);
   Handle (*create_buffer)(Handle, uint64_t, size_t, void*, Status*);
   Status (*release_buffer)(Handle);
   Status (*wait_for_events)(uint32_t, const Handle*);
@@ -44,11 +43,9 @@ struct Setup {
   Status (*event_time)(Handle, uint32_t, size_t, void*, size_t*);
   Status (*retain_event)(Handle);
   Status (*release_event)(Handle);
-  Handle (*create_user_event)(Handle, Status*);
-  Status (*set_user_event)(Handle, int32_t);
   Handle context, queue, fault_word, empty_buffer;
   Flags* flags;
-  int64_t has_thread, uses_gates, has_float64, largest_buffer, memory_limit, shared_room, handles, released_address;
+  int64_t has_thread, has_float64, largest_buffer, memory_limit, shared_room, handles, released_address;
   int64_t granule, larger_classes, cache_per_peak, cache_floor, smallest_growing, largest_growing, launches_ahead,
       most_held;
 };

@@ -105,12 +105,6 @@ CLGEN_EXPORT int64_t clgen_drain(const char** kernel, const char** operation) {
   return failure.code;
 }
 
-CLGEN_EXPORT void clgen_finish_deferred() {
-  if (is_forked || !setup.uses_gates) return;
-  queue.drain();
-  queue.undeferred([] {});
-}
-
 CLGEN_EXPORT void clgen_learn_graph(const char* description) {
   if (missed_graph) cache.learn(*missed_graph, description);
 }

@@ -18,8 +18,7 @@ struct Kernel {
   Handle handle;
   std::string name;
   std::vector<std::string> arguments;
-  uint64_t releases;     // of buffers, when those were set: a new buffer may have an old one's handle
-  bool has_run = false;  // the first launch takes memory for its code, and so may fail
+  uint64_t releases;  // of buffers, when those were set: a new buffer may have an old one's handle
 
   Status set(uint32_t parameter, const void* bytes, size_t size) {
     if (parameter >= arguments.size()) arguments.resize(parameter + 1);
@@ -126,16 +125,6 @@ class Queue {
     if (!spin_until([&] { return fed_ >= wanted; })) feed();
   }
 
-  // Gives what `call` gives. While commands are deferred, the driver would report a lack of memory only at a later
-  // wait.
-  template <class Call>
-  auto undeferred(Call call) {
-    if (!setup.uses_gates) return call();
-    std::lock_guard feeding(feeding_);
-    finish_deferred();
-    return call();
-  }
-
   bool has_failed() const { return has_failed_; }
 
   Failure take_failure() {
@@ -151,7 +140,6 @@ class Queue {
   static constexpr std::chrono::microseconds FLUSH_INTERVAL{1000};
   static constexpr int64_t LAUNCHES_PER_CHECKPOINT = 128;
   static constexpr int64_t MILLISECONDS_PER_FLUSH = 32;  // a watchdog times all that is submitted together
-  static constexpr size_t LAUNCHES_PER_GATE = 32;
 
   template <class Condition>
   static bool spin_until(Condition is_met) {
@@ -182,13 +170,10 @@ class Queue {
       std::lock_guard lock(mutex_);
       taken_.swap(waiting_);
     }
-    size_t left = taken_.size();
     for (const Record& record : taken_) {
-      is_behind_ = left-- >= LAUNCHES_PER_GATE / 2;
       record.plan ? enqueue(record) : release(record);
       fed_++;
     }
-    open_gate();
     taken_.clear();
   }
 
@@ -199,17 +184,14 @@ class Queue {
 
   void enqueue(const Record& record) {
     for (const Launch& launch : record.plan->launches) {
-      if (!launch.kernel->has_run) finish_deferred();
       Status status = bind(launch, record);
       if (!status) status = start(launch);
-      if (status) return fail({status, launch.kernel->name, record.plan->operation});
-      launch.kernel->has_run = true;
+      if (status) {
+        std::lock_guard lock(mutex_);
+        if (!has_failed_.exchange(true)) failure_ = {status, launch.kernel->name, record.plan->operation};
+        return;
+      }
     }
-  }
-
-  void fail(Failure failure) {
-    std::lock_guard lock(mutex_);
-    if (!has_failed_.exchange(true)) failure_ = std::move(failure);
   }
 
   Status bind(const Launch& launch, const Record& record) {
@@ -238,27 +220,6 @@ class Queue {
     return fields_.empty() ? 0 : kernel.set(0, fields_.data(), fields_.size());
   }
 
-  // Launches that wait for a user event are only noted, and the driver's own thread submits them while this one goes
-  // on. Returns whether the next launch is the first behind such a gate.
-  bool close_gate() {
-    if (gate_ || !is_behind_ || !setup.uses_gates) return false;
-    gate_ = setup.create_user_event(setup.context, nullptr), gated_ = 0;
-    has_deferred_ |= gate_ != nullptr;
-    return gate_ != nullptr;
-  }
-
-  void open_gate() {
-    if (!gate_) return;
-    setup.set_user_event(gate_, 0);  // CL_COMPLETE
-    setup.release_event(std::exchange(gate_, nullptr));
-  }
-
-  void finish_deferred() {
-    if (!std::exchange(has_deferred_, false)) return;
-    open_gate();
-    if (const Status status = setup.finish(setup.queue)) fail({status, "an earlier kernel", ""});
-  }
-
   // Submits the launches often enough to keep the device busy, and now and then waits if that is far behind.
   Status start(const Launch& launch) {
     size_t global[3], local[3] = {launch.group_size, 1, 1};
@@ -266,16 +227,13 @@ class Queue {
     for (uint32_t axis = 0; axis < axes; axis++) global[axis] = launch.groups[axis] * local[axis];
     const bool is_checkpoint = ++started_ % LAUNCHES_PER_CHECKPOINT == 0;
     Handle event = nullptr;
-    const uint32_t gates = launch.kernel->has_run && close_gate();
-    Status status = setup.enqueue_kernel(setup.queue, launch.kernel->handle, axes, nullptr, global, local, gates,
-                                         gates ? &gate_ : nullptr, is_checkpoint ? &event : nullptr);
-    if (gate_ && ++gated_ == LAUNCHES_PER_GATE) open_gate();
+    Status status = setup.enqueue_kernel(setup.queue, launch.kernel->handle, axes, nullptr, global, local, 0, nullptr,
+                                         is_checkpoint ? &event : nullptr);
     if (status) return status;
     if (is_checkpoint) checkpoints_.push_back(event);
     const bool is_due = is_checkpoint || (unflushed_milliseconds_ += launch.milliseconds) >= MILLISECONDS_PER_FLUSH;
     if (const auto now = std::chrono::steady_clock::now(); is_due || now - last_flush_ > FLUSH_INTERVAL) {
       last_flush_ = now, unflushed_milliseconds_ = 0;
-      open_gate();  // which also keeps the wait below from being for ever
       status = setup.flush(setup.queue);
     }
     if (static_cast<int64_t>(checkpoints_.size()) * LAUNCHES_PER_CHECKPOINT > setup.launches_ahead) {
@@ -298,9 +256,6 @@ class Queue {
   std::mutex feeding_;  // its holder talks to the driver, and owns the kernels and the rest
   std::vector<Record> taken_;
   std::string fields_;
-  Handle gate_ = nullptr;
-  size_t gated_ = 0;
-  bool is_behind_ = false, has_deferred_ = false;
   std::deque<Handle> checkpoints_;
   std::chrono::steady_clock::time_point last_flush_;
   uint64_t releases_ = 0, started_ = 0;
