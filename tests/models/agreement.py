@@ -1,13 +1,15 @@
 """Whole models against the CPU in float64.
 
 In float32 a unit at a ReLU's kink can go either way, which changes gradients by percents, on the CPU too. So there the
-device may err a few times as much as the CPU does on inputs that differ in their last bit. In float64 no unit is that
-close, and the two must agree to many digits.
+device may err a few times as much as the CPU does on inputs that differ in their last bit. Where those runs miss a
+kink that the device meets, its gradients must match those of a reference that takes the same side there. In float64 no
+unit is that close, and the two must agree to many digits.
 """
 
 import copy
 
 import torch
+from torch import nn
 
 import torch_bridge  # noqa: F401
 
@@ -15,6 +17,8 @@ CPU_RUNS, CPU_ERROR_FACTOR = 6, 4
 # Of the whole's length, and for one gradient of its own or the median one's, whichever is longer.
 FLOORS = {"output": 1e-5, "gradients": 2e-3}
 IN_FLOAT64 = 1e-7
+KINKS = {nn.ReLU: [0], nn.ReLU6: [0, 6], nn.Hardswish: [-3, 3], nn.Hardsigmoid: [-3, 3]}
+AT_A_KINK = 5e-5  # the furthest that rounding carries a unit
 
 
 def without_dropout(model):
@@ -44,6 +48,9 @@ def check_model(model, inputs, wrap, forward=lambda model, *inputs: model(*input
     on_cpu = [errors_of(_disturbed(inputs), "cpu") for _ in range(CPU_RUNS)]
     for kind, floor in FLOORS.items():
         allowed = CPU_ERROR_FACTOR * torch.stack([run[kind] for run in on_cpu]).amax(0)
+        if kind == "gradients" and not (on_device[kind] <= allowed.clamp(min=floor)).all():
+            exact = _on_the_devices_sides(model, forward, inputs, wrap)
+            on_device, allowed = errors_of(inputs, "ocl", wrap), torch.zeros(2)
         assert (on_device[kind] <= allowed.clamp(min=floor)).all(), kind
 
 
@@ -52,6 +59,28 @@ def check_model_in_float64(model, inputs, wrap, forward=lambda model, *inputs: m
     on_device = observe(model, forward, inputs, "ocl", torch.float64, wrap)
     for kind in FLOORS:
         assert _errors(on_device[kind], exact[kind]).max() <= IN_FLOAT64, kind
+
+
+def _on_the_devices_sides(model, forward, inputs, wrap):
+    """The reference, with each unit that rounding has carried across a kink on the device moved there too."""
+    seen = []
+
+    def hooked(model, hook):
+        for module in model.modules():
+            if type(module) in KINKS:
+                module.register_forward_pre_hook(hook)
+        return model
+
+    def note(module, given):
+        seen.append(given[0].detach().clone())
+
+    def move(module, given):
+        own, theirs, kinks = given[0], seen.pop(0).cpu().double(), torch.tensor(KINKS[type(module)]).double()
+        has_crossed = (own[..., None] > kinks).sum(-1) != (theirs[..., None] > kinks).sum(-1)
+        return own + torch.where(has_crossed & ((theirs - own).abs() < AT_A_KINK), theirs - own, 0).detach()
+
+    observe(model, forward, inputs, "ocl", torch.float32, lambda each: wrap(hooked(each, note)))
+    return observe(model, forward, inputs, "cpu", torch.float64, lambda each: hooked(each, move))
 
 
 def _disturbed(inputs):
