@@ -79,7 +79,9 @@ def _on_the_devices_sides(model, forward, inputs, wrap):
         has_crossed = (own[..., None] > kinks).sum(-1) != (theirs[..., None] > kinks).sum(-1)
         return own + torch.where(has_crossed & ((theirs - own).abs() < AT_A_KINK), theirs - own, 0).detach()
 
+    torch.compiler.reset()  # a graph that was traced without the hooks would be used again, and the other way round
     observe(model, forward, inputs, "ocl", torch.float32, lambda each: wrap(hooked(each, note)))
+    torch.compiler.reset()
     return observe(model, forward, inputs, "cpu", torch.float64, lambda each: hooked(each, move))
 
 
