@@ -169,8 +169,10 @@ class DType:
 
     def decode_in(self, word: str, place: int | str) -> str:
         """The same for the element that starts at bit `place` of a `uint`."""
-        if self is float16 or self.numpy == float8_e4m3fn.numpy:
-            return f"{self.function('decode_in_word' if self is float16 else 'widen_in_word')}({word}, {place})"
+        if self is float16:
+            return f"{self.function('decode_in_word')}({word}, {place})"
+        if self.numpy == float8_e4m3fn.numpy:
+            return f"{self.function('widen_in_word')}({word}, {place})"
         return self.decode(f"({self.storage_type})({word} >> {place})")
 
     def encode(self, value: str) -> str:
