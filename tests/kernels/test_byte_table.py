@@ -7,15 +7,14 @@ import numpy as np
 import pytest
 
 from clgen.ir.dtypes import bfloat16, float16, float32, uint8
-from clgen.ir.expressions import accumulated, counter, element, lookup
+from clgen.ir.expressions import counter, element, lookup
 from clgen.ir.targets import TARGETS
 from clgen.kernels.contract import Sample
-from clgen.kernels.gemm import GatedProblem, SideBySideProblem
-from clgen.kernels.gemm.examples import in_four_bits, in_four_even_bits, normed
+from clgen.kernels.gemm.examples import in_four_bits, in_four_even_bits
 from clgen.kernels.space import Space
 from clgen.selection.shape_classes import ByShapeClass
 from clgen.selection.trial import Trial
-from tests.kernels.test_pairs import AMPERE, layer, with_all_bits
+from tests.kernels.test_pairs import AMPERE, in_a_decoder, layer, with_all_bits
 from tests.portability import compilers
 
 
@@ -53,12 +52,7 @@ def test_each_nibble_of_each_byte_gives_its_entry_in_float16(device, card, weigh
 def test_drawn_layers_and_settings_match_numpy(device, card, seed):
     choose = (generator := random.Random(seed)).choice
     dtype, rows, inputs = choose([bfloat16, float16]), choose([1, 1, 2]), choose([128, 384, 4224])
-    problem = layer(weight := choose([in_four_bits, high_first]), dtype, rows, choose([6, 70]), inputs)
-    if seed % 3 == 1:
-        gated = accumulated(float32) + accumulated(float32, 1) / 2
-        problem = GatedProblem(normed(dtype, rows, inputs), problem.right, problem.output, (), gated)
-    elif seed % 3 == 2:
-        problem = SideBySideProblem((problem, layer(weight, dtype, rows, 18, inputs)))
+    problem = in_a_decoder(seed, choose([in_four_bits, high_first]), dtype, rows, choose([6, 70]), inputs)
     settings, sample = by_bytes(problem, card).draw(generator), with_all_bits(problem, np.random.default_rng(seed))
     plan = problem.plan(settings, card)
     assert "byte_table[" in plan.launches[0].source.text

@@ -70,6 +70,17 @@ def layer(weight, dtype=bfloat16, rows=1, outputs=38, inputs=320):
     return with_weight(dense(dtype, rows, outputs, inputs, "NT"), weight)
 
 
+def in_a_decoder(seed, weight, dtype, rows, outputs, inputs):
+    """By the seed: a layer alone, normed and gated, or beside another."""
+    problem = layer(weight, dtype, rows, outputs, inputs)
+    if seed % 3 == 1:
+        gated = accumulated(float32) + accumulated(float32, 1) / 2
+        return GatedProblem(normed(dtype, rows, inputs), problem.right, problem.output, (), gated)
+    if seed % 3 == 2:
+        return SideBySideProblem((problem, layer(weight, dtype, rows, 18, inputs)))
+    return problem
+
+
 def in_pairs(problem, info):
     grids = problem.space(info).grids
     return Space(*(grid for grid in grids if "arithmetic" in grid.knobs and "depth_lanes" in grid.knobs))
@@ -117,12 +128,7 @@ def test_each_weight_is_the_reference_rounded_once(device, chip, weight, dtype):
 def test_drawn_layers_and_settings_match_numpy(device, chip, seed):
     chip, choose = chip_with_pairs(device, chip), (generator := random.Random(seed)).choice
     dtype, rows, inputs = choose([bfloat16, float16]), choose([1, 1, 2, 5]), choose([128, 384, 1024, 4224])
-    problem = layer(weight := choose(FORMATS), dtype, rows, choose([6, 70]), inputs)
-    if seed % 3 == 1:
-        gated = accumulated(float32) + accumulated(float32, 1) / 2
-        problem = GatedProblem(normed(dtype, rows, inputs), problem.right, problem.output, (), gated)
-    elif seed % 3 == 2:
-        problem = SideBySideProblem((problem, layer(weight, dtype, rows, 18, inputs)))
+    problem = in_a_decoder(seed, choose(FORMATS), dtype, rows, choose([6, 70]), inputs)
     sample = with_all_bits(problem, np.random.default_rng(seed))
     chip.check(problem, in_pairs(problem, chip.info).draw(generator), sample)
 
