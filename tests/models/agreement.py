@@ -39,19 +39,22 @@ def observe(model, forward, inputs, device, dtype, wrap=lambda model: model):
 def check_model(model, inputs, wrap, forward=lambda model, *inputs: model(*inputs)):
     exact = observe(model, forward, inputs, "cpu", torch.float64)
 
-    def errors_of(inputs, device, *wrap):
+    def errors_of(reference, inputs, device, *wrap):
         """Only the errors are kept: each run's gradients take a gigabyte for VGG-16."""
         found = observe(model, forward, inputs, device, torch.float32, *wrap)
-        return {kind: _errors(found[kind], exact[kind]) for kind in FLOORS}
+        return {kind: _errors(found[kind], reference[kind]) for kind in FLOORS}
 
-    on_device = errors_of(inputs, "ocl", wrap)
-    on_cpu = [errors_of(_disturbed(inputs), "cpu") for _ in range(CPU_RUNS)]
-    for kind, floor in FLOORS.items():
+    on_device = errors_of(exact, inputs, "ocl", wrap)
+    on_cpu = [errors_of(exact, _disturbed(inputs), "cpu") for _ in range(CPU_RUNS)]
+
+    def is_within_the_cpus(kind):
         allowed = CPU_ERROR_FACTOR * torch.stack([run[kind] for run in on_cpu]).amax(0)
-        if kind == "gradients" and not (on_device[kind] <= allowed.clamp(min=floor)).all():
-            exact = _on_the_devices_sides(model, forward, inputs, wrap)
-            on_device, allowed = errors_of(inputs, "ocl", wrap), torch.zeros(2)
-        assert (on_device[kind] <= allowed.clamp(min=floor)).all(), kind
+        return (on_device[kind] <= allowed.clamp(min=FLOORS[kind])).all()
+
+    assert is_within_the_cpus("output"), "output"
+    if not is_within_the_cpus("gradients"):
+        errors = errors_of(_on_the_devices_sides(model, forward, inputs, wrap), inputs, "ocl", wrap)
+        assert (errors["gradients"] <= FLOORS["gradients"]).all(), "gradients"
 
 
 def check_model_in_float64(model, inputs, wrap, forward=lambda model, *inputs: model(*inputs)):
