@@ -195,8 +195,10 @@ class Pool {
     const Handle buffer = setup.create_buffer(setup.context, READ_WRITE, size, nullptr, &status);
     // Drivers allocate at first use. Using it now makes exhaustion show here, where it can be handled.
     const uint32_t zero = 0;
-    if (!status)
-      status = setup.enqueue_fill(setup.queue, buffer, &zero, sizeof zero, 0, sizeof zero, 0, nullptr, nullptr);
+    const auto use = [&] {
+      return setup.enqueue_fill(setup.queue, buffer, &zero, sizeof zero, 0, sizeof zero, 0, nullptr, nullptr);
+    };
+    if (!status) status = queue.alone(use);
     if (status) {
       lock.unlock();
       if (buffer) setup.release_buffer(buffer);

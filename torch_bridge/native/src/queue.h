@@ -86,6 +86,19 @@ struct Failure {
   std::string kernel, operation;
 };
 
+// Serves in order of arrival, so that a thread that locks again at once cannot keep another out.
+class TicketLock {
+ public:
+  void lock() {
+    for (const uint32_t ticket = next_++; serving_ != ticket;) std::this_thread::yield();
+  }
+
+  void unlock() { serving_++; }
+
+ private:
+  std::atomic<uint32_t> next_ = 0, serving_ = 0;
+};
+
 class Queue {
  public:
   void open() {
@@ -119,10 +132,19 @@ class Queue {
     if (!is_threaded_ || static_cast<int64_t>(pushed_ - fed_) > setup.most_held) feed();
   }
 
-  // Returns once the driver has all that was pushed.
+  // Returns once the driver has all that was pushed. The thread then leaves it to the caller until the next push.
   void drain() {
     const uint64_t wanted = pushed_;
     if (!spin_until([&] { return fed_ >= wanted; })) feed();
+    if (is_threaded_) flush();
+  }
+
+  // Gives what `call` gives. When two threads meet in one of its queues, NVIDIA's driver polls that from a third
+  // for 60 ms, and meanwhile every launch takes up to half as long again.
+  template <class Call>
+  Status alone(Call call) {
+    std::lock_guard turn(driver_);
+    return call();
   }
 
   bool has_failed() const { return has_failed_; }
@@ -157,11 +179,15 @@ class Queue {
         feed();
         continue;
       }
-      setup.flush(setup.queue);
+      flush();
       std::unique_lock lock(mutex_);
       is_asleep_ = waiting_.empty();
       has_work_.wait(lock, [this] { return !is_asleep_ || !is_threaded_; });
     }
+  }
+
+  Status flush() {
+    return alone([this] { return std::exchange(is_flushed_, true) ? 0 : setup.flush(setup.queue); });
   }
 
   void feed() {
@@ -227,14 +253,17 @@ class Queue {
     for (uint32_t axis = 0; axis < axes; axis++) global[axis] = launch.groups[axis] * local[axis];
     const bool is_checkpoint = ++started_ % LAUNCHES_PER_CHECKPOINT == 0;
     Handle event = nullptr;
-    Status status = setup.enqueue_kernel(setup.queue, launch.kernel->handle, axes, nullptr, global, local, 0, nullptr,
-                                         is_checkpoint ? &event : nullptr);
+    Status status = alone([&] {
+      is_flushed_ = false;
+      return setup.enqueue_kernel(setup.queue, launch.kernel->handle, axes, nullptr, global, local, 0, nullptr,
+                                  is_checkpoint ? &event : nullptr);
+    });
     if (status) return status;
     if (is_checkpoint) checkpoints_.push_back(event);
     const bool is_due = is_checkpoint || (unflushed_milliseconds_ += launch.milliseconds) >= MILLISECONDS_PER_FLUSH;
     if (const auto now = std::chrono::steady_clock::now(); is_due || now - last_flush_ > FLUSH_INTERVAL) {
       last_flush_ = now, unflushed_milliseconds_ = 0;
-      status = setup.flush(setup.queue);
+      status = flush();
     }
     if (static_cast<int64_t>(checkpoints_.size()) * LAUNCHES_PER_CHECKPOINT > setup.launches_ahead) {
       setup.wait_for_events(1, &checkpoints_.front());  // a kernel's crash shows at the program's own next wait
@@ -253,7 +282,10 @@ class Queue {
   std::atomic<uint64_t> pushed_ = 0, fed_ = 0;
   std::thread thread_;
 
-  std::mutex feeding_;  // its holder talks to the driver, and owns the kernels and the rest
+  TicketLock driver_;
+  bool is_flushed_ = true;
+
+  std::mutex feeding_;  // its holder launches, and owns the kernels and the rest
   std::vector<Record> taken_;
   std::string fields_;
   std::deque<Handle> checkpoints_;
