@@ -19,13 +19,14 @@ class ByteTable:
     reader: Reader
     leaf: str  # the source of the bytes
     words: tuple[int, ...]
+    replaced: str  # the name of the table that the kernel no longer reads, if any
     banks: ClassVar[int] = 32  # of local memory. Each has a copy of the table, so that no lane waits for another.
     local_bytes: ClassVar[int] = 256 * banks * 4
 
     @classmethod
     def of(cls, reader: Reader) -> Self | None:
         """None unless neighbours in a run are constants that one byte picks, times a scale of the whole run."""
-        entry, _ = reader.factored()
+        entry, scale = reader.factored()
         prologue = reader.prologue
         if not prologue or prologue.dtype.itemsize != 2 or reader.width < PIECE or entry.operator != "lookup":
             return None
@@ -47,14 +48,16 @@ class ByteTable:
         limits, sizes = np.finfo(np.float16), abs(entries[entries != 0])
         if not np.all((limits.tiny <= sizes) & (sizes <= limits.max)):
             return None
-        return cls(reader, sources[0], tuple(entries.astype("<f2").view("<u4").ravel().tolist()))
+        is_still_read = scale is not None and any(node.leaf_name == f"table{number}" for node in walk([scale]))
+        words = tuple(entries.astype("<f2").view("<u4").ravel().tolist())
+        return cls(reader, sources[0], words, "" if is_still_read else f"{reader.name}_table{number}")
 
     def compute(self, target: str, index: str, start: int) -> str:
         """Fills the array `target` with the entries of the piece that begins at lane `start`."""
         lines = []
         for at in range(0, PIECE, 2):
             lane = self.reader.lanes[self.leaf][1][start + at]
-            entry = f"{uint8.function('entry_for')}(own_copy, {lane.word.format(index)}, {lane.place})"
+            entry = f"{uint8.function('entry_for')}(own_copy, {self.banks}, {lane.word.format(index)}, {lane.place})"
             lines.append(f"const uint both{at} = {entry};")
             lines += (f"{target}[{at + half}] = {float16.decode_in(f'both{at}', 16 * half)};" for half in (0, 1))
         return "\n".join(lines)

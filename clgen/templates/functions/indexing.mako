@@ -13,15 +13,15 @@ long ${dtype.function("widen")}(const int value) {
 }
 </%def>
 
-## Entry `byte` of a table with one word in every 32, where `byte` starts at bit `place` of `word`.
+## Entry `byte` of a table with one word in every `pitch`, which is below 64. `byte` starts at bit `place` of `word`.
 <%def name="entry_for(dtype)">
-uint ${dtype.function("entry_for")}(__local const uint *table, const uint word, const int place) {
+uint ${dtype.function("entry_for")}(__local const uint *table, const uint pitch, const uint word, const int place) {
   #ifdef CLGEN_AMPERE
   uint address;  /* one instruction cuts the byte out, scales it and adds it */
-  asm("dp4a.u32.u32 %0, %1, %2, %3;" : "=r"(address) : "r"(word), "r"(128u << place), "r"((uint)(size_t)table));
+  asm("dp4a.u32.u32 %0, %1, %2, %3;" : "=r"(address) : "r"(word), "r"(4 * pitch << place), "r"((uint)(size_t)table));
   return *(__local const uint *)(size_t)address;
   #else
-  return table[(word >> place & 255) * 32];
+  return table[(word >> place & 255) * pitch];
   #endif
 }
 </%def>

@@ -11,6 +11,9 @@
   is_shared = tables and not kernel.device.is_cpu
 %>
 % for name, table in tables.items():
+  % if by_bytes and name == by_bytes.replaced:
+<% continue %>
+  % endif
 <% kernel.table(f"{name}_constants" if is_shared else name, table, float32) %>\
   % if is_shared:
 __local float ${name}[${len(table)}];
