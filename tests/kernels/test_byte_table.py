@@ -73,10 +73,10 @@ def test_it_is_the_default_where_groups_have_many_weights_and_a_shape_class_plan
     settings = large.default(AMPERE)
     assert settings in by_bytes(large, AMPERE)
     assert ByShapeClass(large).plan(settings, AMPERE) == large.plan(settings, AMPERE)
-    for outputs, inputs in (256, 4096), (65536, 512):
+    for outputs, inputs in (256, 4096), (65536, 256):
         other = layer(in_four_bits, outputs=outputs, inputs=inputs).default(AMPERE)
         assert "lookup" not in other and not large.borrowed(other, AMPERE)
-    assert not layer(in_four_bits, outputs=65536, inputs=512).borrowed(settings, AMPERE)
+    assert not layer(in_four_bits, outputs=65536, inputs=256).borrowed(settings, AMPERE)
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,14 @@ from clgen.kernels import sub_groups
 from clgen.kernels.axes import run_width
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.matrix_units import uses_matrix_units
-from clgen.kernels.product import launching, pairs, tiles
+from clgen.kernels.product import launching, pairs, staged_vectors, tiles
 from clgen.kernels.product.byte_table import ByteTable
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor, depth_reader
 from clgen.kernels.product.loader import Access
 from clgen.kernels.product.on_units import FLOAT_ARITHMETICS
 from clgen.kernels.product.reader import PIECE, RunWalk, stride_of
+from clgen.kernels.product.staged_vectors import Stage, is_staged
 from clgen.kernels.sizing import group_sizes
 from clgen.kernels.space import Grid, Settings, powers_of_two
 
@@ -67,8 +68,14 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
         """Each work-item passes all its sums through local memory, and its part of a total."""
         width, group_size = min(int(settings.get("run_width", PIECE)), access.width), int(settings["group_size"])
         sums = count * (int(settings.get("lines", 1)) if access.along_depth else width) * (1 + bool(product.gate))
-        local_bytes = (sums + 2 * count * product.has_totals) * group_size * product.accumulator.itemsize
-        local_bytes += ByteTable.local_bytes * ("lookup" in settings)
+        word_each = group_size * product.accumulator.itemsize
+        local_bytes = sums * word_each
+        if is_staged(settings):
+            stage = Stage(product.dtype, count, int(width))
+            if width < PIECE or int(settings["depth_lanes"]) * width > stage.depth:
+                return False
+            local_bytes = max(local_bytes, stage.local_bytes)
+        local_bytes += 2 * count * product.has_totals * word_each + ByteTable.local_bytes * ("lookup" in settings)
         return (
             int(settings["depth_lanes"]) <= group_size
             and local_bytes + product.table_bytes <= device.local_memory
@@ -89,7 +96,8 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
             "run_width": widths,
         }
         grids.append(Grid(knobs, fits))
-    return grids
+    can_stage = product.prologues and product.dtype in FLOAT_ARITHMETICS and access.along_depth and not device.is_cpu
+    return grids + staged_vectors.twins(grids if can_stage and access.width >= PIECE else ())
 
 
 def _looks_bytes_up(product: Contraction, device: DeviceInfo) -> bool:
@@ -185,6 +193,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "vector": Factor.named(kernel, product, vector, True, (1, vector_width)),
             "gate": {name: (other, product.operands[name].dtype) for name, other in product.gate.items()},
             "count": count,
+            "stage": Stage(product.dtype, count, depth_width) if is_staged(settings) else None,
             "lines": lines,
             "sharing": sharing,
             "sharing_strides": strides,

@@ -9,9 +9,11 @@ from clgen.kernels.product import pairs
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.matrix_vector import LONGEST_RUN, MOST_LINES, access_of, grids, has_lines, serves, sides
 from clgen.kernels.product.reader import PIECE
+from clgen.kernels.product.staged_vectors import STAGED, is_staged
 from clgen.kernels.space import Settings
 
 _ITEMS_PER_UNIT = 384  # that keep a GPU's compute unit busy with unpacking
+_SHARING_A_STAGE = 4  # work-items that must read each of its runs, to make up for the barriers
 
 
 def default(product: Contraction, device: DeviceInfo) -> Settings | None:
@@ -24,8 +26,7 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     if (by_bytes := _by_bytes(product, device)) and any(by_bytes in grid for grid in others):
         return by_bytes
     matrix, _, count = sides(product.for_tiles())
-    # More than two vectors are limited by their own loads, which the shorter runs of single weights make cheaper.
-    grid = next((each for each in others if "arithmetic" in each.knobs and count <= 2), plain)
+    grid = next((each for each in others if "arithmetic" in each.knobs), plain)
     fewest_lanes = int(grid.knobs["depth_lanes"][0])
     length, in_lines = rows * columns // count, has_lines(product, device)
     access = access_of(product, LONGEST_RUN if in_lines else PIECE)
@@ -37,11 +38,14 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
         # A CPU's compiler finds the vectors in a single line more surely.
         room = 1 if device.is_cpu else 2 if device.vendor == "intel" else 8
         runs_held = min(room // count, 8 if device.vendor == "nvidia" else MOST_LINES)  # RDNA 3 spills with 8
+        has_room = unpacks and _is_measured(product, device)
+        runs_held = max(runs_held, MOST_LINES * has_room)
         most = min(runs_held // (1 + bool(product.gate)), most_lines)
         fewest, *more = map(int, grid.knobs["lines"])
         filling = (2 if unpacks else 8) * device.compute_units
         settings["lines"] = max([fewest, *(each for each in more if each <= most and batch * length >= each * filling)])
-        settings["run_width"] = grid.knobs["run_width"][-1] if access.along_depth and count <= 2 else PIECE
+        has_long_runs = access.along_depth and (count <= 2 or has_room)
+        settings["run_width"] = grid.knobs["run_width"][-1] if has_long_runs else PIECE
         if grid is not plain:
             settings |= {knob: grid.knobs[knob][-1] for knob in ("arithmetic", "run_width")}
         access = access_of(product, int(settings["run_width"]))
@@ -63,21 +67,38 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     # A split costs a second launch, which only a long wait for few groups makes up for.
     extent = group_size // depth_lanes * (int(settings.get("lines", 1)) if access.along_depth else access.width)
     splits = batch * ceil_div(length, extent) < device.compute_units and depth > 256 * depth_lanes
-    return settings | {"group_size": group_size, "depth_lanes": depth_lanes, "groups_per_unit": 2 * splits}
+    settings |= {"group_size": group_size, "depth_lanes": depth_lanes, "groups_per_unit": 2 * splits}
+    is_staged_well = unpacks and group_size >= _SHARING_A_STAGE * depth_lanes and _has_costly_vectors(product, device)
+    return settings | STAGED if is_staged_well and any(settings | STAGED in each for each in others) else settings
+
+
+def _is_measured(product: Contraction, device: DeviceInfo) -> bool:
+    """Tables of bytes, stages, and long runs for many vectors are defaults only on the cards where they were timed."""
+    return pairs.are_multiplied_by(device, product.dtype)
+
+
+def _has_costly_vectors(product: Contraction, device: DeviceInfo) -> bool:
+    """Whether they are several, have a prologue, or are gathered because the matrix has its own order of the depth."""
+    product = product.for_tiles()
+    matrix, vector, count = sides(product)
+    return _is_measured(product, device) and (
+        count > 1 or vector in product.prologues or not pairs.lies_in_order(product, matrix)
+    )
 
 
 def _by_bytes(product: Contraction, device: DeviceInfo) -> Settings | None:
     """Each group fills a table of its own, which pays if it has many weights, and if the groups fill the device."""
     batch, rows, columns, _ = product.sizes
     count = sides(product.for_tiles())[2]
-    if count > 2 or not pairs.are_multiplied_by(device, product.dtype):  # it is only measured on such cards
+    if count > 2 or not _is_measured(product, device):
         return None
-    group_size, depth_lanes, lines = 256, 32, 2 * MOST_LINES // count // (1 + bool(product.gate))
-    extent = group_size // depth_lanes * lines
-    if not _is_worth_a_table(product, depth_lanes) or batch * rows * columns < count * extent * device.compute_units:
+    group_size, lines = 512, MOST_LINES // 2 if count > 1 or product.gate else MOST_LINES
+    line_groups, a_group_each = batch * rows * columns // count // lines, group_size * device.compute_units
+    depth_lanes = next((lanes for lanes in (8, 16) if 2 * lanes * line_groups >= 3 * a_group_each), 32)
+    if not _is_worth_a_table(product, depth_lanes) or depth_lanes * line_groups < a_group_each:
         return None
     knobs = {"group_size": group_size, "depth_lanes": depth_lanes, "lines": lines, "run_width": LONGEST_RUN}
-    return {"algorithm": "matrix_vector", "lookup": "bytes", "groups_per_unit": 0, **knobs}
+    return {"algorithm": "matrix_vector", "lookup": "bytes", "groups_per_unit": 0, **knobs, **STAGED}
 
 
 def _is_worth_a_table(product: Contraction, depth_lanes: int) -> bool:
@@ -87,7 +108,9 @@ def _is_worth_a_table(product: Contraction, depth_lanes: int) -> bool:
 def _lines_and_lanes(product: Contraction, is_paired: bool, device: DeviceInfo) -> tuple[int, int]:
     """For a matrix that is unpacked: the most lines of a work-item, and the lanes along the depth of a long matrix."""
     product = product.for_tiles()
-    matrix, _, count = sides(product)
+    matrix, vector, count = sides(product)
+    if _is_measured(product, device) and (count > 2 or (product.gate and vector in product.prologues)):
+        return MOST_LINES // (1 + bool(product.gate)), 16
     if not is_paired:
         return (MOST_LINES // 2, 32) if product.prologues[matrix].bits > 4 else (MOST_LINES, 16)
     # Where scales lie by groups, each lane along the depth reads a cache line of its own, which more lines share.
@@ -104,7 +127,8 @@ def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Se
 
     Pairs need their lines to share the vectors' loads. A run that is cut short wastes most of some formats' loads, more
     lanes spend their time on adding up, and a split costs a launch that the winner may never have made.
-    The lanes of a short matrix fill the device, and those of pairs suit the way in which the scales lie.
+    The lanes of a short matrix fill the device, and those of pairs suit the way in which the scales lie. Whether a
+    stage pays depends on the format.
     """
     if device.is_cpu or not (usual := default(product, device)):
         return settings
@@ -119,6 +143,7 @@ def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Se
         if (
             (uses_matrix_units(usual) and not keeps_pairs)
             or ("lookup" in usual and "lookup" not in settings)
+            or (_is_measured(product, device) and is_staged(settings) != is_staged(usual))
             or ("lookup" in settings and not _is_worth_a_table(product, own_lanes))
             or settings["run_width"] != usual["run_width"]
             or own_lanes > 2 * lanes

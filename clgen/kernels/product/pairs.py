@@ -36,15 +36,20 @@ def are_multiplied_by(device: DeviceInfo, dtype: DType) -> bool:
     return bool(unit and unit.has_pairs and dtype in FLOAT_ARITHMETICS)
 
 
+def lies_in_order(product: Contraction, matrix: str) -> bool:
+    """Whether the order of the depth is that of the matrix's memory."""
+    lead = product.prologues[matrix].leading_view(matrix)
+    strides = [axis.stride(lead) for axis in product.depth if axis.size > 1 and axis.stride(lead)]
+    return all(outer >= inner for outer, inner in itertools.pairwise(strides))
+
+
 def arranged(product: Contraction, matrix: str, width: int, device: DeviceInfo) -> Contraction | None:
     """The product with an order of the depth in which runs of `width` can be read in pairs, if there is one.
 
     The order of memory comes first: a run that gathers its words takes half as long again.
     """
-    lead = product.prologues[matrix].leading_view(matrix)
-    strides = [axis.stride(lead) for axis in product.depth if axis.size > 1 and axis.stride(lead)]
-    orders = [product]
-    if any(outer < inner for outer, inner in itertools.pairwise(strides)):
+    lead, orders = product.prologues[matrix].leading_view(matrix), [product]
+    if not lies_in_order(product, matrix):
         orders.insert(0, replace(product, depth=sorted(product.depth, key=lambda axis: -axis.stride(lead))))
     for each in orders:
         reader = depth_reader(each, matrix, width, device)

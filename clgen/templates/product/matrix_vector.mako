@@ -5,6 +5,7 @@
 <%namespace name="lanes" file="lanes.mako"/>
 <%namespace name="loops" file="../loops.mako"/>
 <%namespace name="positions" file="tile_positions.mako"/>
+<%namespace name="staging" file="staged_vectors.mako"/>
 <%namespace name="tables" file="tables.mako"/>
 <%
   width, along_depth = matrix.reader.width, matrix.along_depth
@@ -19,6 +20,7 @@
   value, scale = matrix.reader.factored() if along_depth and not pairs else (None, None)
   run_sums = "sums" if scale is None else "unscaled"
   bands = min(group_size, 16)
+  words = pairs.of_vector("factors", not vector.reader.prologue) if pairs else stage and stage.words_of("factors")
 %>
 ## Fills `target` with a run of the vector `which`.
 <%def name="read_vector(target, position, root=None)">
@@ -43,9 +45,14 @@ EACH(run, ${min(matrix.reader.width, 8) // vector.reader.width}) ${read_vector(f
 % endif
   }
   EACH(which, VECTORS) {
+% if stage:
+    const uint4 words = ${staging.piece(start)};
+% else:
     float factors[8];
     ${read_factors(start)}
-    const uint paired[4] = {${", ".join(pair + " & kept" * has_tail for pair in pairs.of_vector("factors", not vector.reader.prologue))}};
+    const uint4 words = (uint4)(${", ".join(words)});
+% endif
+    const uint paired[4] = {${", ".join(f"words.s{pair}" + " & kept" * has_tail for pair in range(4))}};
     EACH(term, MATRICES) EACH(line, LINES / 2) EACH(step, 2) {
       clgen_dot(dots[term][which][line], weights[term][2 * line] + 2 * step, weights[term][2 * line + 1] + 2 * step, paired + 2 * step);
     }
@@ -62,7 +69,7 @@ ${loops.define_each()}
 #define VECTORS ${count}
 #define LINES ${lines}
 #define MATRICES ${2 if gate else 1}
-__local ${dtype.c_type} exchange[MATRICES][${count * own * outer_lanes}][${parts}];
+${staging.declare(2 if gate else 1, count * own * outer_lanes, parts)}
 % for name, (other, stored) in gate.items():
 __global const ${stored.storage_type} *const ${name}_first = ${name};
 const ulong ${name}_first_offset = ${name}_offset;
@@ -121,15 +128,17 @@ ${dtype.c_type} sums[MATRICES][VECTORS][${own}][${ways}];
 EACH(term, MATRICES) EACH(which, VECTORS) EACH(result, ${own}) EACH(way, ${ways}) sums[term][which][result][way] = ${dtype.zero};
 % if pairs:
 float dots[MATRICES][VECTORS][LINES / 2][4] = {{{{0}}}};
+% endif
+<%staging:each_part read="${read_factors}" words="${words}">
 #pragma unroll ${in_flight}
-for (index_t reached = depth_begin; reached < depth_end; reached += ${depth_lanes * depth_width}) {
+% if pairs:
+for (index_t reached = part_begin; reached < part_end; reached += ${depth_lanes * depth_width}) {
   % if has_tail:
-  const uint kept = reached + depth_lane * ${depth_width} < depth_end ? ~0U : 0U;
+  const uint kept = reached + depth_lane * ${depth_width} < part_end ? ~0U : 0U;
   % endif
   const index_t first = reached + ${"(kept ? depth_lane : 0)" if has_tail else "depth_lane"} * ${depth_width};
 % else:
-#pragma unroll ${in_flight}
-for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_end; first += ${depth_lanes * depth_width}) {
+for (index_t first = part_begin + depth_lane * ${depth_width}; first < part_end; first += ${depth_lanes * depth_width}) {
 % endif
   ${matrix.depth.locate("first")}
   ${matrix.reader.declare("[MATRICES][LINES]")}
@@ -157,7 +166,14 @@ for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_en
     }
     EACH(which, VECTORS) {
   % if along_depth:
+    % if stage:
+      const uint4 words = ${staging.piece(start)};
+      % for lane, factor in enumerate(stage.values_of("words")):
+      factors[${lane}] = ${factor};
+      % endfor
+    % else:
       ${read_factors(start)}
+    % endif
       EACH(term, MATRICES) EACH(line, LINES) EACH(lane, ${piece}) {
         ${multiply_add(dtype, f"{run_sums}[term][which][line][lane % {ways}]", "weights[term][line][lane]", "factors[lane]")}
       }
@@ -181,6 +197,7 @@ for (index_t first = depth_begin + depth_lane * ${depth_width}; first < depth_en
   }
 % endif
 }
+</%staging:each_part>
 
 EACH(term, MATRICES) EACH(which, VECTORS) EACH(result, ${own}) {
   ${dtype.c_type} sum = ${"clgen_diagonal(dots[term][which][result / 2], result % 2)" if pairs else " + ".join(vectors.lanes("sums[term][which][result]", ways))};
