@@ -1,4 +1,4 @@
-"""The queue's thread and the program never meet in the driver, which would slow NVIDIA's down."""
+"""The queue's thread and a program with one thread never meet in the driver, which would slow NVIDIA's down."""
 
 import ctypes
 import functools

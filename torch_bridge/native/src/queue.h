@@ -187,7 +187,11 @@ class Queue {
   }
 
   Status flush() {
-    return alone([this] { return std::exchange(is_flushed_, true) ? 0 : setup.flush(setup.queue); });
+    return alone([this] {
+      const Status status = is_flushed_ ? 0 : setup.flush(setup.queue);
+      is_flushed_ = !status;
+      return status;
+    });
   }
 
   void feed() {
