@@ -10,6 +10,7 @@ from clgen.ir.dtypes import bfloat16, float16, float32, uint8
 from clgen.ir.expressions import counter, element, lookup
 from clgen.ir.targets import TARGETS
 from clgen.kernels.contract import Sample
+from clgen.kernels.gemm import GemmProblem
 from clgen.kernels.gemm.examples import in_four_bits, in_four_even_bits
 from clgen.kernels.space import Space
 from clgen.selection.shape_classes import ByShapeClass
@@ -77,6 +78,12 @@ def test_it_is_the_default_where_groups_have_many_weights_and_a_shape_class_plan
         other = layer(in_four_bits, outputs=outputs, inputs=inputs).default(AMPERE)
         assert "lookup" not in other and not large.borrowed(other, AMPERE)
     assert not layer(in_four_bits, outputs=65536, inputs=256).borrowed(settings, AMPERE)
+
+
+def test_two_rows_keep_the_table_after_a_norm_and_with_a_gate():
+    gated = in_a_decoder(1, in_four_bits, bfloat16, 2, 14336, 4096)
+    for problem in gated, GemmProblem(gated.left, gated.right, gated.output):
+        assert problem.default(AMPERE) in by_bytes(problem, AMPERE)
 
 
 @pytest.mark.parametrize(

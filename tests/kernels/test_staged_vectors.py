@@ -91,5 +91,6 @@ def test_it_compiles_without_spills(chip, weight):
     if not compilers.is_installed(chip):
         pytest.skip("scripts/install_compilers.sh has not been run")
     problem, info = layer(weight, rows=8 if chip == "sm_86" else 1, outputs=16384, inputs=4096), TARGETS[chip]
+    problem = replace(problem, left=normed(bfloat16, *problem.left.shape)) if weight is in_tiles else problem
     source = problem.plan({**problem.default(info), "vectors": "staged"}, info).launches[0].source.text
     assert not compilers.compile_for(chip, source, ["-DCLGEN_AMPERE"] * (chip == "sm_86")).spilled

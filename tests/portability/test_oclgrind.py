@@ -15,10 +15,12 @@ from clgen.ir import dtypes
 from clgen.ir.plan import Plan
 from clgen.ir.targets import TARGETS
 from clgen.kernels.builder import KernelBuilder
+from clgen.kernels.gemm.examples import in_four_bits
 from clgen.kernels.matrix_units import UNITS
 from clgen.runtime import Device
 from clgen.selection import trial as checking
 from clgen.selection.trial import Trial
+from tests.kernels.test_pairs import in_a_decoder
 from tests.kernels.test_sort import sort
 from tests.portability import catalog
 from tests.portability.stand_ins import with_stand_ins
@@ -104,6 +106,13 @@ def test_defaults_of_typical_problems(examine, name):
 def test_a_radix_sort_of_several_tiles(examine, dtype, length):
     settings = {"algorithm": "radix", "group_size": 32, "items_per_thread": 7, "chunk": 4096}
     examine([(sort(dtype, 1, length), settings, catalog.GPU)])
+
+
+@pytest.mark.parametrize("lookup", [{}, {"lookup": "bytes"}], ids=str)
+def test_vectors_that_are_staged_in_two_parts(examine, lookup):
+    problem, info = in_a_decoder(1, in_four_bits, dtypes.bfloat16, 2, 6, 2176), TARGETS["sm_86"].portable()
+    settings = {"algorithm": "matrix_vector", "vectors": "staged", "groups_per_unit": 0, "run_width": 32, **lookup}
+    examine([(problem, settings | {"group_size": 32, "depth_lanes": 8, "lines": 2}, info)])
 
 
 @pytest.mark.parametrize("dtype", [dtypes.bfloat16, dtypes.float32], ids=str)

@@ -27,6 +27,7 @@ LOADS_IN_FLIGHT = 4
 GROUPS_PER_UNIT = (0, 2, 8)
 MOST_LINES, LONGEST_RUN = 4, 32
 _MOST_SUMS = 32  # that a work-item keeps, where a knob decides it
+_BANDS = 16  # the most subtotals on the way to a vector's total
 
 
 def sides(product: Contraction) -> tuple[str, str, int]:
@@ -68,14 +69,14 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
         """Each work-item passes all its sums through local memory, and its part of a total."""
         width, group_size = min(int(settings.get("run_width", PIECE)), access.width), int(settings["group_size"])
         sums = count * (int(settings.get("lines", 1)) if access.along_depth else width) * (1 + bool(product.gate))
-        word_each = group_size * product.accumulator.itemsize
-        local_bytes = sums * word_each
+        local_bytes = sums * group_size * product.accumulator.itemsize
         if is_staged(settings):
             stage = Stage(product.dtype, count, int(width))
             if width < PIECE or int(settings["depth_lanes"]) * width > stage.depth:
                 return False
             local_bytes = max(local_bytes, stage.local_bytes)
-        local_bytes += 2 * count * product.has_totals * word_each + ByteTable.local_bytes * ("lookup" in settings)
+        local_bytes += product.has_totals * count * (group_size + _BANDS) * product.accumulator.itemsize
+        local_bytes += ByteTable.local_bytes * ("lookup" in settings)
         return (
             int(settings["depth_lanes"]) <= group_size
             and local_bytes + product.table_bytes <= device.local_memory
@@ -193,6 +194,7 @@ def plan(product: Contraction, settings: Settings, device: DeviceInfo) -> Plan:
             "vector": Factor.named(kernel, product, vector, True, (1, vector_width)),
             "gate": {name: (other, product.operands[name].dtype) for name, other in product.gate.items()},
             "count": count,
+            "bands": min(int(settings["group_size"]), _BANDS),
             "stage": Stage(product.dtype, count, depth_width) if is_staged(settings) else None,
             "lines": lines,
             "sharing": sharing,

@@ -1,6 +1,7 @@
 """The settings that a matrix times a few vectors gets when it has no winner of its own."""
 
 import math
+from collections.abc import Iterator
 
 from clgen.ir.device_info import DeviceInfo
 from clgen.ir.layout import ceil_div
@@ -23,8 +24,9 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     if not serves(product) or (is_small and not product.prologues and not product.gate):
         return None
     plain, *others = grids(product, device)
-    if (by_bytes := _by_bytes(product, device)) and any(by_bytes in grid for grid in others):
-        return by_bytes
+    for by_bytes in _by_bytes(product, device):
+        if any(by_bytes in grid for grid in others):
+            return by_bytes
     matrix, _, count = sides(product.for_tiles())
     grid = next((each for each in others if "arithmetic" in each.knobs), plain)
     fewest_lanes = int(grid.knobs["depth_lanes"][0])
@@ -38,13 +40,13 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
         # A CPU's compiler finds the vectors in a single line more surely.
         room = 1 if device.is_cpu else 2 if device.vendor == "intel" else 8
         runs_held = min(room // count, 8 if device.vendor == "nvidia" else MOST_LINES)  # RDNA 3 spills with 8
-        has_room = unpacks and _is_measured(product, device)
-        runs_held = max(runs_held, MOST_LINES * has_room)
+        shares_widely = unpacks and _is_like_those_timed(product, device)
+        runs_held = max(runs_held, MOST_LINES * shares_widely)
         most = min(runs_held // (1 + bool(product.gate)), most_lines)
         fewest, *more = map(int, grid.knobs["lines"])
         filling = (2 if unpacks else 8) * device.compute_units
         settings["lines"] = max([fewest, *(each for each in more if each <= most and batch * length >= each * filling)])
-        has_long_runs = access.along_depth and (count <= 2 or has_room)
+        has_long_runs = access.along_depth and (count <= 2 or shares_widely)
         settings["run_width"] = grid.knobs["run_width"][-1] if has_long_runs else PIECE
         if grid is not plain:
             settings |= {knob: grid.knobs[knob][-1] for knob in ("arithmetic", "run_width")}
@@ -72,8 +74,8 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     return settings | STAGED if is_staged_well and any(settings | STAGED in each for each in others) else settings
 
 
-def _is_measured(product: Contraction, device: DeviceInfo) -> bool:
-    """Tables of bytes, stages, and long runs for many vectors are defaults only on the cards where they were timed."""
+def _is_like_those_timed(product: Contraction, device: DeviceInfo) -> bool:
+    """Tables of bytes, stages, and long runs for many vectors are defaults only in 16 bits on cards with pairs."""
     return pairs.are_multiplied_by(device, product.dtype)
 
 
@@ -81,24 +83,28 @@ def _has_costly_vectors(product: Contraction, device: DeviceInfo) -> bool:
     """Whether they are several, have a prologue, or are gathered because the matrix has its own order of the depth."""
     product = product.for_tiles()
     matrix, vector, count = sides(product)
-    return _is_measured(product, device) and (
+    return _is_like_those_timed(product, device) and (
         count > 1 or vector in product.prologues or not pairs.lies_in_order(product, matrix)
     )
 
 
-def _by_bytes(product: Contraction, device: DeviceInfo) -> Settings | None:
-    """Each group fills a table of its own, which pays if it has many weights, and if the groups fill the device."""
-    batch, rows, columns, _ = product.sizes
+def _by_bytes(product: Contraction, device: DeviceInfo) -> Iterator[Settings]:
+    """Each group fills a table of its own, which pays if it has many weights, and if the groups fill the device.
+
+    So large groups come first, and few lanes along the depth, while they leave three groups for two compute units.
+    """
     count = sides(product.for_tiles())[2]
-    if count > 2 or not _is_measured(product, device):
-        return None
-    group_size, lines = 512, MOST_LINES // 2 if count > 1 or product.gate else MOST_LINES
-    line_groups, a_group_each = batch * rows * columns // count // lines, group_size * device.compute_units
-    depth_lanes = next((lanes for lanes in (8, 16) if 2 * lanes * line_groups >= 3 * a_group_each), 32)
-    if not _is_worth_a_table(product, depth_lanes) or depth_lanes * line_groups < a_group_each:
-        return None
-    knobs = {"group_size": group_size, "depth_lanes": depth_lanes, "lines": lines, "run_width": LONGEST_RUN}
-    return {"algorithm": "matrix_vector", "lookup": "bytes", "groups_per_unit": 0, **knobs, **STAGED}
+    if count > 2 or not _is_like_those_timed(product, device):
+        return
+    lines = MOST_LINES // 2 if count > 1 or product.gate else MOST_LINES
+    line_groups = math.prod(product.sizes[:3]) // count // lines
+    for group_size in 512, 256:
+        filling = group_size * device.compute_units
+        depth_lanes = next((lanes for lanes in (8, 16) if 2 * lanes * line_groups >= 3 * filling), 32)
+        if not _is_worth_a_table(product, depth_lanes) or depth_lanes * line_groups < filling:
+            return
+        knobs = {"group_size": group_size, "depth_lanes": depth_lanes, "lines": lines, "run_width": LONGEST_RUN}
+        yield {"algorithm": "matrix_vector", "lookup": "bytes", "groups_per_unit": 0, **knobs, **STAGED}
 
 
 def _is_worth_a_table(product: Contraction, depth_lanes: int) -> bool:
@@ -109,7 +115,7 @@ def _lines_and_lanes(product: Contraction, is_paired: bool, device: DeviceInfo) 
     """For a matrix that is unpacked: the most lines of a work-item, and the lanes along the depth of a long matrix."""
     product = product.for_tiles()
     matrix, vector, count = sides(product)
-    if _is_measured(product, device) and (count > 2 or (product.gate and vector in product.prologues)):
+    if _is_like_those_timed(product, device) and (count > 2 or (product.gate and vector in product.prologues)):
         return MOST_LINES // (1 + bool(product.gate)), 16
     if not is_paired:
         return (MOST_LINES // 2, 32) if product.prologues[matrix].bits > 4 else (MOST_LINES, 16)
@@ -143,7 +149,7 @@ def borrowed(product: Contraction, settings: Settings, device: DeviceInfo) -> Se
         if (
             (uses_matrix_units(usual) and not keeps_pairs)
             or ("lookup" in usual and "lookup" not in settings)
-            or (_is_measured(product, device) and is_staged(settings) != is_staged(usual))
+            or (_is_like_those_timed(product, device) and is_staged(settings) != is_staged(usual))
             or ("lookup" in settings and not _is_worth_a_table(product, own_lanes))
             or settings["run_width"] != usual["run_width"]
             or own_lanes > 2 * lanes

@@ -17,11 +17,12 @@ _PIECES_ACROSS_BANKS = 8
 
 
 def is_staged(settings: Settings) -> bool:
-    return "vectors" in settings
+    return STAGED.keys() <= settings.keys()
 
 
 def twins(grids: Iterable[Grid]) -> list[Grid]:
-    return [replace(grid, knobs={**grid.knobs, "vectors": ("staged",)}) for grid in grids]
+    knobs = {knob: (value,) for knob, value in STAGED.items()}
+    return [replace(grid, knobs={**grid.knobs, **knobs}) for grid in grids]
 
 
 @dataclass(frozen=True)

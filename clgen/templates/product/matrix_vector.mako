@@ -19,8 +19,7 @@
   totals = vector.reader.prologue.totals if vector.reader.prologue else ()
   value, scale = matrix.reader.factored() if along_depth and not pairs else (None, None)
   run_sums = "sums" if scale is None else "unscaled"
-  bands = min(group_size, 16)
-  words = pairs.of_vector("factors", not vector.reader.prologue) if pairs else stage and stage.words_of("factors")
+  packed = pairs.of_vector("factors", not vector.reader.prologue) if pairs else stage and stage.words_of("factors")
 %>
 ## Fills `target` with a run of the vector `which`.
 <%def name="read_vector(target, position, root=None)">
@@ -50,7 +49,7 @@ EACH(run, ${min(matrix.reader.width, 8) // vector.reader.width}) ${read_vector(f
 % else:
     float factors[8];
     ${read_factors(start)}
-    const uint4 words = (uint4)(${", ".join(words)});
+    const uint4 words = (uint4)(${", ".join(packed)});
 % endif
     const uint paired[4] = {${", ".join(f"words.s{pair}" + " & kept" * has_tail for pair in range(4))}};
     EACH(term, MATRICES) EACH(line, LINES / 2) EACH(step, 2) {
@@ -102,7 +101,7 @@ EACH(which, VECTORS) {
 __local ${dtype.c_type} by_item[VECTORS][${group_size}], by_band[VECTORS][${bands}];
 ${dtype.c_type} totals[VECTORS][${len(totals)}];
   % for number, total in enumerate(totals):
-for (int which = 0; which < VECTORS; which++) {
+EACH(which, VECTORS) {
   ${dtype.c_type} sum = ${dtype.zero}, terms[${vector.reader.width}];
   for (index_t first = item * ${vector.reader.width}; first < depth; first += ${group_size * vector.reader.width}) {
     ${read_vector("terms", "first", total)}
@@ -129,7 +128,7 @@ EACH(term, MATRICES) EACH(which, VECTORS) EACH(result, ${own}) EACH(way, ${ways}
 % if pairs:
 float dots[MATRICES][VECTORS][LINES / 2][4] = {{{{0}}}};
 % endif
-<%staging:each_part read="${read_factors}" words="${words}">
+<%staging:each_part read="${read_factors}" words="${packed}">
 #pragma unroll ${in_flight}
 % if pairs:
 for (index_t reached = part_begin; reached < part_end; reached += ${depth_lanes * depth_width}) {

@@ -1,4 +1,4 @@
-## The vectors of matrix_vector.mako in local memory, whose room the sums take over at the end.
+## The vectors of matrix_vector.mako in local memory, in pieces of 8 elements. The sums take their room over at the end.
 
 ## `exchange` has, for each of the `matrices`, the `parts` of some `results`.
 <%def name="declare(matrices, results, parts)">
