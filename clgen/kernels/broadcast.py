@@ -107,7 +107,7 @@ class BroadcastProblem(Problem):
         )
         if not self._transposes():
             return Space(specialized, generic)
-        blocked = replace(specialized, knobs={**specialized.knobs, "block_bytes": (32, 64, 128, 256)})
+        blocked = specialized.with_knobs(block_bytes=(32, 64, 128, 256))
         return Space(specialized, blocked, generic)
 
     def default(self, device: DeviceInfo) -> Settings:

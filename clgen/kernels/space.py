@@ -38,6 +38,10 @@ class Grid:
     def combinations(self) -> int:
         return math.prod(map(len, self.knobs.values()))
 
+    def with_knobs(self, **knobs: tuple[int | str, ...]) -> "Grid":
+        """A twin with further knobs, or with other values for these."""
+        return Grid({**self.knobs, **knobs}, self.allows)
+
     def __contains__(self, settings: Settings) -> bool:
         return (
             settings.keys() == self.knobs.keys()

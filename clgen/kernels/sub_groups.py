@@ -23,7 +23,7 @@ def with_variants(grids: Iterable[Grid], device: DeviceInfo, *algorithms: str) -
 
     def twin(grid: Grid) -> Grid:
         sizes = tuple(size for size in grid.knobs["group_size"] if int(size) >= LANES[device.sub_groups])
-        return Grid({**grid.knobs, "group_size": sizes, "exchange": ("sub_group",)}, grid.allows)
+        return grid.with_knobs(group_size=sizes, exchange=("sub_group",))
 
     return grids + [twin(grid) for grid in grids if set(grid.knobs["algorithm"]) & set(algorithms)]
 

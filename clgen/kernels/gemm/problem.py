@@ -19,7 +19,7 @@ from clgen.kernels.product.loader import Access
 from clgen.kernels.product.problem import ProductProblem
 from clgen.kernels.product.prologue import Prologue
 from clgen.kernels.product.unpacking import UnpackProblem
-from clgen.kernels.space import Grid, Settings, Space
+from clgen.kernels.space import Settings, Space
 
 # The knob of the plans that write the prologues' values out first, and then multiply those by any algorithm.
 _UNPACKED = {"factors": "unpacked"}
@@ -106,7 +106,7 @@ class GemmProblem(ProductProblem):
         grids = algorithms.grids(self._product(), device)
         if self._can_unpack(device):
             knob = {name: (value,) for name, value in _UNPACKED.items()}
-            grids += (Grid({**each.knobs, **knob}, each.allows) for each in self._unpacked().space(device).grids)
+            grids += (each.with_knobs(**knob) for each in self._unpacked().space(device).grids)
         return Space(*grids)
 
     def default(self, device: DeviceInfo) -> Settings:

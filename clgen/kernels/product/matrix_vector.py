@@ -11,7 +11,7 @@ from clgen.kernels import sub_groups
 from clgen.kernels.axes import run_width
 from clgen.kernels.builder import KernelBuilder
 from clgen.kernels.matrix_units import uses_matrix_units
-from clgen.kernels.product import launching, pairs, staged_vectors, tiles
+from clgen.kernels.product import launching, pairs, tiles
 from clgen.kernels.product.byte_table import ByteTable
 from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.factor import Factor, depth_reader
@@ -98,7 +98,9 @@ def grids(product: Contraction, device: DeviceInfo) -> list[Grid]:
         }
         grids.append(Grid(knobs, fits))
     can_stage = product.prologues and product.dtype in FLOAT_ARITHMETICS and access.along_depth and not device.is_cpu
-    return grids + staged_vectors.twins(grids if can_stage and access.width >= PIECE else ())
+    if can_stage and access.width >= PIECE:
+        grids += [grid.with_knobs(vectors=("staged",)) for grid in grids]
+    return grids
 
 
 def _looks_bytes_up(product: Contraction, device: DeviceInfo) -> bool:

@@ -11,7 +11,7 @@ from clgen.kernels.product.contraction import Contraction
 from clgen.kernels.product.matrix_vector import LONGEST_RUN, MOST_LINES, access_of, grids, has_lines, serves, sides
 from clgen.kernels.product.reader import PIECE
 from clgen.kernels.product.staged_vectors import STAGED, is_staged
-from clgen.kernels.space import Settings
+from clgen.kernels.space import Settings, Space
 
 _ITEMS_PER_UNIT = 384  # that keep a GPU's compute unit busy with unpacking
 _SHARING_A_STAGE = 4  # work-items that must read each of its runs, to make up for the barriers
@@ -24,8 +24,9 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     if not serves(product) or (is_small and not product.prologues and not product.gate):
         return None
     plain, *others = grids(product, device)
+    variants = Space(*others)
     for by_bytes in _by_bytes(product, device):
-        if any(by_bytes in grid for grid in others):
+        if by_bytes in variants:
             return by_bytes
     matrix, _, count = sides(product.for_tiles())
     grid = next((each for each in others if "arithmetic" in each.knobs), plain)
@@ -33,6 +34,7 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     length, in_lines = rows * columns // count, has_lines(product, device)
     access = access_of(product, LONGEST_RUN if in_lines else PIECE)
     unpacks = matrix in product.prologues and access.along_depth
+    shares_widely = unpacks and _is_like_those_timed(product, device)
     settings: dict[str, int | str] = {"algorithm": "matrix_vector", "depth_lanes": fewest_lanes, "groups_per_unit": 0}
     most_lines, first_lanes = _lines_and_lanes(product, grid is not plain, device) if unpacks else (MOST_LINES, 32)
     if in_lines:
@@ -40,7 +42,6 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
         # A CPU's compiler finds the vectors in a single line more surely.
         room = 1 if device.is_cpu else 2 if device.vendor == "intel" else 8
         runs_held = min(room // count, 8 if device.vendor == "nvidia" else MOST_LINES)  # RDNA 3 spills with 8
-        shares_widely = unpacks and _is_like_those_timed(product, device)
         runs_held = max(runs_held, MOST_LINES * shares_widely)
         most = min(runs_held // (1 + bool(product.gate)), most_lines)
         fewest, *more = map(int, grid.knobs["lines"])
@@ -70,8 +71,8 @@ def default(product: Contraction, device: DeviceInfo) -> Settings | None:
     extent = group_size // depth_lanes * (int(settings.get("lines", 1)) if access.along_depth else access.width)
     splits = batch * ceil_div(length, extent) < device.compute_units and depth > 256 * depth_lanes
     settings |= {"group_size": group_size, "depth_lanes": depth_lanes, "groups_per_unit": 2 * splits}
-    is_staged_well = unpacks and group_size >= _SHARING_A_STAGE * depth_lanes and _has_costly_vectors(product, device)
-    return settings | STAGED if is_staged_well and any(settings | STAGED in each for each in others) else settings
+    is_staged_well = shares_widely and group_size >= _SHARING_A_STAGE * depth_lanes and _has_costly_vectors(product)
+    return settings | STAGED if is_staged_well and settings | STAGED in variants else settings
 
 
 def _is_like_those_timed(product: Contraction, device: DeviceInfo) -> bool:
@@ -79,13 +80,11 @@ def _is_like_those_timed(product: Contraction, device: DeviceInfo) -> bool:
     return pairs.are_multiplied_by(device, product.dtype)
 
 
-def _has_costly_vectors(product: Contraction, device: DeviceInfo) -> bool:
+def _has_costly_vectors(product: Contraction) -> bool:
     """Whether they are several, have a prologue, or are gathered because the matrix has its own order of the depth."""
     product = product.for_tiles()
     matrix, vector, count = sides(product)
-    return _is_like_those_timed(product, device) and (
-        count > 1 or vector in product.prologues or not pairs.lies_in_order(product, matrix)
-    )
+    return count > 1 or vector in product.prologues or not pairs.lies_in_order(product, matrix)
 
 
 def _by_bytes(product: Contraction, device: DeviceInfo) -> Iterator[Settings]:

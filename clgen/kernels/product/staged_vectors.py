@@ -3,13 +3,12 @@
 Otherwise each work-item fetches them for itself, a run apart from its neighbours, and repeats their prologue.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from clgen.ir.dtypes import DType
 from clgen.ir.layout import next_power_of_two
 from clgen.kernels.product.reader import PIECE
-from clgen.kernels.space import Grid, Settings
+from clgen.kernels.space import Settings
 
 STAGED = {"vectors": "staged"}
 _ELEMENTS = 4096  # of all the vectors together
@@ -17,12 +16,7 @@ _PIECES_ACROSS_BANKS = 8
 
 
 def is_staged(settings: Settings) -> bool:
-    return STAGED.keys() <= settings.keys()
-
-
-def twins(grids: Iterable[Grid]) -> list[Grid]:
-    knobs = {knob: (value,) for knob, value in STAGED.items()}
-    return [replace(grid, knobs={**grid.knobs, **knobs}) for grid in grids]
+    return "vectors" in settings
 
 
 @dataclass(frozen=True)
